@@ -1,0 +1,42 @@
+"""Everything that is not a result goes to stderr from here."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..notices import CalibWarning, logger, printable
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # nobody is listening, which is no reason to stop working
+        print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def talking_on_stderr() -> Iterator[None]:
+    """Show notes, and each distinct warning once, as plain lines."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            say(f"warning: {message}")
+
+    handler, level = _Notes(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", CalibWarning)
+            warnings.showwarning = show
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,41 @@
+"""The failures that calib explains instead of showing a traceback."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class CalibError(Exception):
+    """A failure whose message says what happened and what to do about it."""
+
+    exit_code = 1
+
+
+class InputError(CalibError, ValueError):
+    """A file, flag or argument cannot be used as it is."""
+
+    exit_code = 2
+
+
+class UnsupportedError(InputError):
+    """The input is sound, but lacks something that a method needs."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is none of `choices`, with the nearest one that is."""
+    valid = list(choices)
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0.4)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    listing = f"Choose from: {', '.join(valid)}." if valid else "There are none to choose from."
+    return InputError(f"unknown {kind} '{name}'.{hint} {listing}")
+
+
+@contextmanager
+def concerning(subject: object) -> Iterator[None]:
+    """Start the message of any `InputError` raised inside with `subject`, unless it does already."""
+    try:
+        yield
+    except InputError as error:
+        if not str(error).startswith(str(subject)):
+            error.args = (f"{subject}: {error}",)
+        raise

@@ -1,0 +1,48 @@
+"""The threads that calib shares. NumPy and Arrow release the GIL, so threads are enough."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 16  # the kernels are bound by memory bandwidth well before this
+
+
+@cache
+def thread_count() -> int:
+    """`OMP_NUM_THREADS` where it is set, else the cores that this process may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_THREADS)
+
+
+@cache
+def _pool(purpose: str, process: int) -> ThreadPoolExecutor:
+    # Keyed by process because a fork inherits the pool but not its threads.
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix=f"calib-{purpose}")
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], *, purpose: str) -> Iterator[R]:
+    """`map` on threads, working only a few items ahead so that memory stays bounded.
+
+    Each `purpose` has its own threads, so a task may wait for tasks of another purpose.
+    """
+    pool = _pool(purpose, os.getpid())
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > thread_count():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,1 @@
+"""The Parquet format, and files that are written whole or not at all."""

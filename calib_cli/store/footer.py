@@ -1,0 +1,113 @@
+"""The JSON in a file's Parquet footer: what the rows alone cannot say."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import InputError
+from ..kinds import KINDS, Kind
+from .schema import FORMAT, MAX_STATE
+
+KEY = b"calib"
+_CHECKSUM_KEY = b"calib.crc32"
+
+
+@dataclass(frozen=True)
+class Footer:
+    """Lists over classes follow the columns of `logits`. The default stands for a file without a footer."""
+
+    complete: bool = True
+    run: Mapping[str, Any] = field(default_factory=dict)
+    class_names: list[str] | None = None
+    class_origin: list[int] | None = None
+    class_counts: Mapping[int, list[float] | None] = field(default_factory=dict)  # by state
+    widths: Mapping[int, int] = field(default_factory=dict)  # by state
+    history: list[dict[str, Any]] = field(default_factory=list)
+    input_kind: Kind = "logits"  # what the model's scores were before they were stored as logits
+
+    def to_metadata(self) -> dict[bytes, bytes]:
+        states = [
+            {"state": state, "width": width, "class_counts": _tidy(self.class_counts.get(state))}
+            for state, width in sorted(self.widths.items())
+        ]
+        document = {
+            "format": FORMAT,
+            "complete": self.complete,
+            "run": dict(self.run),
+            "class_names": self.class_names,
+            "class_origin": self.class_origin,
+            "states": states,
+            "history": self.history,
+            "input_kind": self.input_kind,
+        }
+        text = json.dumps(document, allow_nan=False).encode()
+        return {KEY: text, _CHECKSUM_KEY: _checksum(text)}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[bytes, bytes] | None) -> "Footer":
+        if not metadata or KEY not in metadata:
+            return cls()
+        try:
+            return _parse(json.loads(metadata[KEY]))
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"its calib footer is damaged ({type(error).__name__}: {error}). "
+                "Restore the file from a copy, or make it again."
+            ) from error
+
+
+def was_altered(metadata: Mapping[bytes, bytes] | None) -> bool:
+    """Whether the footer differs from the one that calib wrote. Parquet's own checksums leave it out."""
+    if not metadata or _CHECKSUM_KEY not in metadata:
+        return False
+    return metadata[_CHECKSUM_KEY] != _checksum(metadata.get(KEY, b""))
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)
+
+
+def _tidy(counts: list[float] | None) -> list[float] | None:
+    return None if counts is None else [int(count) if count == int(count) else count for count in counts]
+
+
+def _parse(document: dict[str, Any]) -> Footer:
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"it has format {document['format']}, which is newer than the format {FORMAT} "
+            "that this calib reads. Upgrade calib."
+        )
+    states = document.get("states") or []
+    run = document.get("run") or {}
+    kind = document.get("input_kind", "logits")
+    if not isinstance(run, dict) or kind not in KINDS:
+        raise TypeError("run or input_kind has the wrong form")
+    return Footer(
+        complete=bool(document.get("complete", True)),
+        run=run,
+        class_names=_list_of((str, int), document.get("class_names"), "class_names", convert=str),
+        class_origin=_list_of((int,), document.get("class_origin"), "class_origin", most=MAX_STATE),
+        class_counts={
+            int(state["state"]): _list_of((int, float), state.get("class_counts"), "class_counts", most=1e18)
+            for state in states
+        },
+        widths={int(state["state"]): int(state["width"]) for state in states if "width" in state},
+        history=_list_of((dict,), document.get("history"), "history") or [],
+        input_kind=kind,
+    )
+
+
+def _list_of(
+    types: tuple[type, ...], value: Any, name: str, *, most: float | None = None, convert: type | None = None
+) -> list[Any] | None:
+    if value is None:
+        return None
+    if not isinstance(value, list) or not all(isinstance(item, types) for item in value):
+        raise TypeError(f"{name} has the wrong form")
+    if most is not None and not all(0 <= item <= most for item in value):
+        raise ValueError(f"{name} holds a value out of range")
+    return value if convert is None else [convert(item) for item in value]

@@ -1,0 +1,148 @@
+"""The small columns of a file, held in memory so that rows can be chosen before any logit is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..arrays import UNLABELLED, Ints, Mask, as_integers, as_labels
+from ..errors import InputError, unknown
+from .schema import MAX_STATE, RAW, SPLIT_NAMES, Split
+
+COLUMNS = ("state", "split", "sample_id", "origin", "label", "kept", "method")
+UNKNOWN_ORIGIN = -1
+
+
+@dataclass(frozen=True)
+class RowIndex:
+    """One entry a row in each array."""
+
+    state: Ints
+    split: Ints
+    sample_id: Ints
+    origin: Ints
+    label: Ints
+    kept: Mask
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def take(self, rows: Ints | Mask | slice) -> "RowIndex":
+        return RowIndex(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["RowIndex"]) -> "RowIndex":
+        return cls(
+            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
+        )
+
+    def with_origins_from(self, class_origin: Ints) -> "RowIndex":
+        """Fill in unknown origins: that of the row's class, or its own state if it has no label."""
+        implied = np.where(self.label == UNLABELLED, self.state, class_origin[self.label])
+        return replace(self, origin=np.where(self.origin == UNKNOWN_ORIGIN, implied, self.origin))
+
+    def check_ids_are_unique(self) -> None:
+        group = self.state * len(Split) + self.split
+        order = np.lexsort((self.sample_id, group))
+        repeats = np.flatnonzero((np.diff(self.sample_id[order]) == 0) & (np.diff(group[order]) == 0))
+        if repeats.size:
+            row = order[repeats[0] + 1]
+            raise InputError(
+                f"row {row}: sample_id {self.sample_id[row]} occurs twice among the {Split(self.split[row])} "
+                f"rows of state {self.state[row]}. Give each example its own id, or leave the ids out."
+            )
+
+
+def read_index(table: pa.Table, n_rows: int) -> RowIndex:
+    """The index from whichever of `COLUMNS` the table has, in whatever types other tools left them."""
+
+    def integers(name: str, default: Ints) -> Ints:
+        if name not in table.column_names:
+            return default
+        return as_integers(_numbers(table, name), f"column '{name}'")
+
+    def states(name: str, default: int) -> Ints:
+        values = integers(name, np.full(n_rows, default))
+        return check_states(values, name) if name in table.column_names else values
+
+    labelled = "label" in table.column_names
+    return RowIndex(
+        state=states("state", 0),
+        split=_splits(table) if "split" in table.column_names else np.full(n_rows, Split.TEST, np.int8),
+        sample_id=integers("sample_id", np.arange(n_rows)),
+        origin=states("origin", UNKNOWN_ORIGIN),
+        label=as_labels(_numbers(table, "label")) if labelled else np.full(n_rows, UNLABELLED),
+        kept=integers("kept", np.zeros(n_rows, np.int8)) != 0,
+    )
+
+
+def read_method(table: pa.Table) -> str:
+    if "method" not in table.column_names:
+        return RAW
+    methods, _ = _categories(table, "method")
+    if len(methods) != 1:
+        raise InputError(
+            f"column 'method' mixes {', '.join(methods[:5])}, but a file holds one. Split it by method."
+        )
+    return methods[0]
+
+
+def check_states(values: Ints, name: str) -> Ints:
+    broken = np.flatnonzero((values < 0) | (values > MAX_STATE))
+    if broken.size:
+        raise InputError(
+            f"row {broken[0]}: {name} is {values[broken[0]]}, but must be from 0 to {MAX_STATE}."
+        )
+    return values
+
+
+def _numbers(table: pa.Table, name: str) -> NDArray[Any]:
+    """A numeric column, with NaN for empty cells."""
+    column = table[name].combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_null(column.type) or pa.types.is_decimal(column.type):
+        column = column.cast(pa.float64())
+    if pa.types.is_boolean(column.type):
+        column = column.cast(pa.int8())
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        raise InputError(f"column '{name}' holds {column.type}, not numbers. Convert it with `calib import`.")
+    if column.null_count:
+        column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
+    return to_numpy(column)
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """A read-only view of an Arrow array without nulls. `Array.to_numpy` would import pandas."""
+    letter = (
+        "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    )
+    dtype = np.dtype(f"{letter}{array.type.byte_width}")
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _categories(table: pa.Table, name: str) -> tuple[list[str], Ints]:
+    column = table[name].combine_chunks()
+    if column.null_count:
+        raise InputError(f"column '{name}' has {column.null_count} empty cells. Fill them in, or drop it.")
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    used, codes = np.unique(to_numpy(column.indices), return_inverse=True)
+    return [str(column.dictionary[int(code)].as_py()) for code in used], codes
+
+
+def _splits(table: pa.Table) -> Ints:
+    names, codes = _categories(table, "split")
+    return np.array([parse_split(name) for name in names], np.int8)[codes]
+
+
+def parse_split(name: str) -> Split:
+    try:
+        return SPLIT_NAMES[str(name).strip().lower()]
+    except KeyError:
+        raise unknown("split", str(name), map(str, Split)) from None

@@ -1,0 +1,162 @@
+"""One Parquet file, read in bounded pieces with its checksums verified."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+from ..notices import some
+from ..parallel import ordered_map
+from .index import to_numpy
+from .schema import ROW_GROUP_BYTES
+
+MAGIC = b"PAR1"
+
+
+class ParquetSource:
+    """Holds the file open, so that replacing it on disk cannot mix two versions into one result."""
+
+    def __init__(self, path: Path) -> None:
+        _check_envelope(path)
+        with _explain_damage():
+            self._handle = pa.OSFile(bytes(path))
+            self._metadata = pq.read_metadata(self._handle)
+            self._schema = self._metadata.schema.to_arrow_schema()
+            self.metadata: dict[bytes, bytes] | None = self._metadata.metadata
+            self.columns: list[str] = self._schema.names
+            sizes = [self._metadata.row_group(i).num_rows for i in range(self._metadata.num_row_groups)]
+        self._starts = np.cumsum([0, *sizes])
+        self.n_rows = int(self._starts[-1])
+        if self.n_rows != self._metadata.num_rows or min(sizes, default=0) < 0:
+            raise _damaged("its row counts disagree")
+
+    def require_vectors(self, name: str) -> None:
+        if name not in self.columns:
+            raise InputError(
+                f"there is no '{name}' column, only {some(self.columns, 12)}. "
+                "Rename the column of scores, or convert the file with `calib import`."
+            )
+        kind = self._schema.field(self.columns.index(name)).type
+        item = getattr(kind, "value_type", pa.null())
+        if pa.types.is_dictionary(kind) or not (pa.types.is_floating(item) or pa.types.is_integer(item)):
+            raise InputError(
+                f"column '{name}' holds {kind}, not a list of numbers a row. Convert it with `calib import`."
+            )
+
+    def table(self, columns: Sequence[str]) -> pa.Table:
+        """Those of `columns` that the file has, whole."""
+        present = [name for name in columns if name in self.columns]
+        if len(set(self.columns)) < len(self.columns):
+            raise InputError("two of its columns have the same name. Rename or drop one.")
+        with _explain_damage():
+            table = self._reader().read(present)
+            table.validate(full=True)
+        if present and table.num_rows != self.n_rows:
+            raise _damaged("rows are missing")
+        return table
+
+    def width(self, column: str, row: int) -> int:
+        """The length of one row's vector."""
+        group = int(np.searchsorted(self._starts, row, side="right")) - 1
+        for start, batch in self._scan(group, [column], batch_rows=256):
+            if row < start + batch.num_rows:
+                return len(batch[column][row - start].values or ())
+        raise _damaged("rows are missing")
+
+    def matrices(self, rows: Ints, widths: dict[str, int]) -> Iterator[tuple[Ints, dict[str, Floats]]]:
+        """Some of `rows` at a time, with their vectors as float32. `rows` must ascend."""
+        batch_rows = max(1, ROW_GROUP_BYTES // (4 * sum(widths.values())))
+
+        def pieces(group: int) -> Iterator[tuple[Ints, dict[str, Floats]]]:
+            for start, batch in self._scan(group, list(widths), batch_rows):
+                low, high = np.searchsorted(rows, [start, start + batch.num_rows])
+                if high > low:
+                    wanted = rows[low:high]
+                    yield wanted, {n: _matrix(batch[n], n, w, wanted, start) for n, w in widths.items()}
+
+        groups = np.flatnonzero(np.diff(np.searchsorted(rows, self._starts))).tolist()
+        if np.diff(self._starts).max() <= 2 * batch_rows or self._groups_are_small(groups):
+            for decoded in ordered_map(lambda group: list(pieces(group)), groups, purpose="read"):
+                yield from decoded
+        else:  # another tool wrote row groups too large to decode ahead
+            for group in groups:
+                yield from pieces(group)
+
+    def _groups_are_small(self, groups: list[int]) -> bool:
+        return all(self._metadata.row_group(g).total_byte_size <= 2 * ROW_GROUP_BYTES for g in groups)
+
+    def _scan(self, group: int, columns: list[str], batch_rows: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        start = int(self._starts[group])
+        with _explain_damage():
+            for batch in self._reader().iter_batches(batch_rows, [group], columns, use_threads=False):
+                yield start, batch
+                start += batch.num_rows
+        if start != self._starts[group + 1]:
+            raise _damaged("rows are missing")
+
+    def _reader(self) -> pq.ParquetFile:
+        """A reader is not safe to share between threads, but its file and metadata are."""
+        return pq.ParquetFile(
+            self._handle,
+            metadata=self._metadata,
+            page_checksum_verification=True,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+        )
+
+
+def _matrix(column: pa.Array, name: str, width: int, rows: Ints, start: int) -> Floats:
+    if pa.types.is_fixed_size_list(column.type):
+        column = column.cast(pa.list_(column.type.value_type))
+    offsets = to_numpy(column.offsets)
+    first, lengths = offsets[rows - start], np.diff(offsets)[rows - start]
+    ragged = np.flatnonzero(lengths != width)
+    if ragged.size:
+        raise InputError(
+            f"row {rows[ragged[0]]}: '{name}' holds {lengths[ragged[0]]} numbers where other rows of its "
+            f"state hold {width}. Every row of a state needs the same number."
+        )
+    values = column.values
+    if values.null_count:
+        values = values.cast(pa.float64()).fill_null(np.nan)
+    flat = to_numpy(values)
+    if first[-1] - first[0] == (len(rows) - 1) * width:
+        matrix = flat[first[0] : first[-1] + width].reshape(-1, width)
+    else:
+        matrix = np.lib.stride_tricks.sliding_window_view(flat, width)[first]
+    with np.errstate(over="ignore"):  # the caller reports the infinity, with its row
+        return matrix.astype(np.float32, copy=False)
+
+
+def _check_envelope(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            head = file.read(len(MAGIC))
+            size = file.seek(0, 2)
+            file.seek(max(0, size - len(MAGIC)))
+            tail = file.read()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}. Check the path and its permissions.") from error
+    if size == 0:
+        raise InputError("the file is empty. Copy or make it again.")
+    if not MAGIC.startswith(head):
+        raise InputError("this is not a Parquet file. Convert it with `calib import`.")
+    if tail != MAGIC or size < 3 * len(MAGIC):
+        raise InputError("the file is truncated: its Parquet footer is missing. Copy or make it again.")
+
+
+def _damaged(cause: str) -> InputError:
+    return InputError(f"the file is damaged ({cause}). Restore it from a copy, or make it again.")
+
+
+@contextmanager
+def _explain_damage() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise _damaged(str(error).strip().partition("\n")[0][:200]) from error

@@ -1,0 +1,260 @@
+"""Recording a model's outputs from any training loop."""
+
+import json
+import operator
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import UNLABELLED, Floats, Ints, as_array, as_features, as_integers, as_labels, as_per_class
+from ..errors import InputError, concerning
+from ..kinds import as_scores, parse_kind, to_logits
+from .arrival import infer_class_origin
+from .atomic import atomic_write, explain_write_failure
+from .footer import Footer
+from .index import UNKNOWN_ORIGIN, RowIndex, check_states, parse_split
+from .schema import MAX_STATE, RAW, Split
+from .writer import writing
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    index: RowIndex
+    offset: int
+
+
+class Recorder:
+    """Writes a logit file from batches that come in any order.
+
+        with Recorder("logits.parquet") as recorder:
+            recorder.add(state=0, split="val", logits=z, labels=y)
+
+    Batches wait on disk, not in memory. The file appears when the block ends without an exception.
+
+    Args:
+        run: JSON settings of the run, such as `learner`, `dataset` and `seed`, which label its reports.
+        class_names: One name for each column of the widest logits.
+        class_origin: The state in which each class arrived. By default, the first with rows of it.
+        input_kind: What the model's scores were, if the caller has turned them into logits.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        run: Mapping[str, Any] | None = None,
+        class_names: Iterable[object] | None = None,
+        class_origin: Any = None,
+        input_kind: str = "logits",
+    ) -> None:
+        self.path = Path(path)
+        with concerning(self.path):
+            self._footer = Footer(
+                run=_as_json(run or {}),
+                class_names=None if class_names is None else [str(name) for name in class_names],
+                class_origin=None if class_origin is None else _as_class_origin(class_origin),
+                input_kind=parse_kind(input_kind),
+            )
+        self._batches: dict[tuple[int, Split], list[_Spooled]] = {}
+        self._sizes: dict[tuple[int, Split], int] = {}
+        self._widths: dict[int, tuple[int, int]] = {}  # of each state's logits and features
+        self._counts: dict[int, list[float] | None] = {}
+        with explain_write_failure(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._spool = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115 - closed by close()
+
+    def add(
+        self,
+        *,
+        logits: Any,
+        labels: Any = None,
+        state: int = 0,
+        split: str = "test",
+        features: Any = None,
+        sample_ids: Any = None,
+        origin: Any = None,
+        kept: Any = False,
+    ) -> None:
+        """Record one batch of arrays or tensors.
+
+        Args:
+            logits: (n, classes), or (n,) for the logit of class 1 of two.
+            labels: (n,) class indices; -1 for none.
+            features: (n, width). Give them with every batch or with none.
+            sample_ids: (n,) integers, the same for an example in every state. By default, the row's
+                number within its state and split.
+            origin: The state in which each example's class or domain arrived; one value, or (n,).
+            kept: Whether each example is in the memory at the end of the state; one value, or (n,).
+        """
+        with concerning(f"{self.path}, state {state}, {split} batch"):
+            if self._spool.closed:
+                raise InputError("the recorder is closed. Add every batch inside the `with` block.")
+            group = (_as_state(state), parse_split(split))
+            scores = self._as_logits(logits)
+            n_rows, start = len(scores), self._sizes.get(group, 0)
+            if n_rows == 0:
+                return
+            vectors = [scores]
+            if features is not None:
+                vectors.append(as_features(_single(as_array(features, "features")), n_rows))
+            index = RowIndex(
+                state=np.full(n_rows, group[0]),
+                split=np.full(n_rows, group[1], np.int8),
+                sample_id=_per_row(sample_ids, "sample_ids", n_rows, np.arange(start, start + n_rows)),
+                origin=_origins(origin, n_rows),
+                label=_labels(labels, scores, group[1]),
+                kept=_per_row(kept, "kept", n_rows, 0) != 0,
+            )
+            self._check_widths(group[0], scores.shape[1], 0 if features is None else vectors[1].shape[1])
+        with explain_write_failure(self.path):
+            offset = self._spool.seek(0, os.SEEK_END)
+            for matrix in vectors:
+                self._spool.write(matrix.data)
+        self._batches.setdefault(group, []).append(_Spooled(index, offset))
+        self._sizes[group] = start + n_rows
+
+    def set_counts(self, state: int, counts: Any) -> None:
+        """State how many examples of each class `state` trained on. By default its train rows are counted."""
+        with concerning(self.path):
+            self._counts[_as_state(state)] = as_per_class(counts, "counts").tolist()
+
+    def close(self) -> None:
+        """Write the file."""
+        if self._spool.closed:
+            return
+        try:
+            with concerning(self.path):
+                footer = self._final_footer()
+            self._write(footer)
+        finally:
+            self._discard()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._discard()
+
+    def _discard(self) -> None:
+        with suppress(OSError):  # closing flushes, which fails again on a full disk
+            self._spool.close()
+
+    def _as_logits(self, logits: Any) -> Floats:
+        given = as_array(logits, "logits")
+        scores = as_scores(_single(given))
+        if given.ndim == 2 and self._footer.class_origin is not None:
+            return scores  # here one column is one class, as in a first state that knows no other
+        return to_logits(scores, "logits")[0]
+
+    def _check_widths(self, state: int, logits: int, features: int) -> None:
+        if any(bool(other) != bool(features) for _, other in self._widths.values()):
+            raise InputError("some batches have features and others have none. Give them with all, or none.")
+        expected = self._widths.setdefault(state, (logits, features))
+        if expected != (logits, features):
+            raise InputError(
+                f"it has {logits} logits and {features} features a row, but earlier batches of the state "
+                f"had {expected[0]} and {expected[1]}. Another model needs another state number."
+            )
+
+    def _final_footer(self) -> Footer:
+        if not self._batches:
+            raise InputError("no rows were recorded, so no file was written. Call `add` at least once.")
+        index = RowIndex.concatenate([batch.index for group in self._batches.values() for batch in group])
+        index.check_ids_are_unique()
+        widths = {state: width for state, (width, _) in self._widths.items()}
+        stated = self._footer.class_origin
+        n_classes = max(*widths.values(), len(stated or ()))
+        as_labels(index.label, (len(index), n_classes))
+        for what, values in (("class_names", self._footer.class_names), ("class_origin", stated)):
+            if values is not None and len(values) < n_classes:
+                raise InputError(f"{what} has {len(values)} entries for {n_classes} classes. Give one each.")
+        class_origin = infer_class_origin(index, n_classes) if stated is None else np.array(stated)
+        counts = {state: self._state_counts(state, width, class_origin) for state, width in widths.items()}
+        return replace(self._footer, class_origin=class_origin.tolist(), class_counts=counts, widths=widths)
+
+    def _state_counts(self, state: int, width: int, class_origin: Ints) -> list[float] | None:
+        if (stated := self._counts.get(state)) is not None:
+            if (class_origin[len(stated) : width] <= state).any():
+                raise InputError(f"state {state} has {len(stated)} counts, too few for its classes.")
+            return [*stated, *[0] * width][:width]
+        batches = self._batches.get((state, Split.TRAIN), [])
+        labels = np.concatenate([[UNLABELLED], *(batch.index.label for batch in batches)])
+        labels = labels[labels != UNLABELLED]
+        return np.bincount(labels, minlength=width).tolist() if labels.size else None
+
+    def _write(self, footer: Footer) -> None:
+        class_origin = np.array(footer.class_origin)
+        has_features = any(width for _, width in self._widths.values())
+        with atomic_write(self.path) as file, writing(file, method=RAW, features=has_features) as writer:
+            for (state, _), batches in sorted(self._batches.items()):
+                for batch in batches:
+                    self._spool.seek(batch.offset)
+                    logits, features = (self._unspool(len(batch.index), w) for w in self._widths[state])
+                    index = batch.index.with_origins_from(class_origin)
+                    writer.write(index, logits, features if has_features else None)
+            writer.finish(footer)
+
+    def _unspool(self, n_rows: int, width: int) -> Floats:
+        return np.frombuffer(self._spool.read(4 * n_rows * width), np.float32).reshape(n_rows, width)
+
+
+def _single(matrix: NDArray[Any]) -> Floats:
+    with np.errstate(over="ignore"):  # the caller reports the infinity, with its row
+        return np.ascontiguousarray(matrix, np.float32)
+
+
+def _as_state(state: Any) -> int:
+    if not hasattr(state, "__index__") or not 0 <= operator.index(state) <= MAX_STATE:
+        raise InputError(f"state must be a whole number from 0 to {MAX_STATE}, not {state!r}.")
+    return operator.index(state)
+
+
+def _labels(labels: Any, scores: Floats, split: Split) -> Ints:
+    if labels is None:
+        return np.full(len(scores), UNLABELLED)
+    indices = as_labels(labels)
+    if split == Split.TEST and len(indices) == len(scores):
+        return indices  # they may be of classes that a later state brings, so `close` checks their range
+    return as_labels(indices, scores.shape)
+
+
+def _per_row(values: Any, what: str, n_rows: int, default: Ints | int) -> Ints:
+    numbers = as_array(default if values is None else values, what)
+    if numbers.shape not in ((), (n_rows,)):
+        raise InputError(f"{what} must have one entry for each of the {n_rows} rows, not {numbers.shape}.")
+    return as_integers(np.broadcast_to(numbers, n_rows), what).copy()
+
+
+def _origins(origin: Any, n_rows: int) -> Ints:
+    origins = _per_row(origin, "origin", n_rows, UNKNOWN_ORIGIN)
+    return origins if origin is None else check_states(origins, "origin")
+
+
+def _as_class_origin(values: Any) -> list[int]:
+    origins = as_integers(as_per_class(values, "class_origin"), "class_origin")
+    return [int(origin) for origin in check_states(origins, "class_origin")]
+
+
+def _as_json(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked now, so that a bad setting does not fail the run at its very end."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+    try:
+        return dict(json.loads(json.dumps(dict(run), default=plain, allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"run must hold only finite numbers, text, lists and mappings ({error}).") from error

@@ -1,0 +1,41 @@
+"""The columns of format 1."""
+
+from enum import IntEnum
+
+import pyarrow as pa
+
+FORMAT = 1
+RAW = "raw"
+MAX_STATE = 2**15 - 1  # states are stored as int16
+ROW_GROUP_BYTES = 16 << 20
+
+
+class Split(IntEnum):
+    """In the order of a file's rows."""
+
+    TRAIN = 0
+    VAL = 1
+    TEST = 2
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+SPLIT_NAMES = {str(split): split for split in Split} | {"valid": Split.VAL, "validation": Split.VAL}
+
+
+def arrow_schema(*, features: bool) -> pa.Schema:
+    vector = pa.list_(pa.float32())
+    return pa.schema(
+        [
+            ("state", pa.int16()),
+            ("split", pa.string()),
+            ("sample_id", pa.int64()),
+            ("origin", pa.int16()),
+            ("label", pa.int32()),
+            ("kept", pa.bool_()),
+            ("method", pa.string()),
+            ("logits", vector),
+            *([("features", vector)] if features else []),
+        ]
+    )
