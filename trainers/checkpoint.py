@@ -1,0 +1,82 @@
+"""Checkpoints: everything that resuming needs, as plain tensors and containers."""
+
+import dataclasses
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from calib_cli.errors import InputError
+from calib_cli.notices import note
+from calib_cli.store.atomic import atomic_write
+
+from .engine import Engine
+
+
+@dataclass
+class Position:
+    """The next step to take."""
+
+    state: int = 0
+    started: bool = False  # whether the state's start hook has run
+    epoch: int = 0
+    step: int = 0
+    val_losses: list[float] = field(default_factory=list)  # one an epoch, where the schedule reads them
+    best_weights: dict[str, Any] | None = None  # for early stopping to go back to
+
+
+def save_checkpoint(path: Path, engine: Engine, position: Position) -> None:
+    random_states = engine.world.gather(engine.hardware.random_state())
+
+    def write() -> None:
+        content = {
+            "position": dataclasses.asdict(position),
+            "learner": engine.learner.state_dict(),
+            "optimiser": engine.optimiser.state_dict(),
+            "scaler": engine.scaler.state_dict(),
+            "device": engine.hardware.device.type,
+            "random_states": random_states,
+        }
+        write_tensors(path, content)
+
+    engine.world.from_writer(write)
+
+
+def restore_checkpoint(path: Path, engine: Engine) -> Position:
+    """Put `engine` back as it was, and return where it was; at the start if there is no checkpoint."""
+    # Only the writer reads, so the other machines need not see the run's folder.
+    content = engine.world.from_writer(lambda: read_tensors(path) if path.exists() else None)
+    if content is None:
+        return Position()
+    engine.learner.load_state_dict(content["learner"])
+    engine.optimiser.load_state_dict(content["optimiser"])
+    if content["scaler"]:
+        engine.scaler.load_state_dict(content["scaler"])
+    random_states, world = content["random_states"], engine.world
+    if (content["device"], len(random_states)) == (engine.hardware.device.type, world.size):
+        engine.hardware.set_random_state(random_states[world.rank])
+    elif world.is_writer:
+        note("The hardware has changed, so the rest of this state draws other random numbers.")
+    return Position(**content["position"])
+
+
+def write_tensors(path: Path, content: dict[str, Any]) -> None:
+    # torch.save would turn a full disk into an error that hides its cause.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic_write(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, KeyError, IndexError, pickle.UnpicklingError) as error:
+        raise InputError(
+            f"{path} is missing or damaged, or holds more than plain tensors. "
+            "Restore it from a copy, or remove it and train again."
+        ) from error
+    return content

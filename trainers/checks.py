@@ -1,0 +1,123 @@
+"""Checks of settings, which yield every problem so that a user can fix them in one go."""
+
+import math
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from calib_cli.errors import InputError, unknown
+
+from .settings import Environment, Settings
+
+FIELD_TYPES: dict[str, Any] = typing.get_type_hints(Settings) | typing.get_type_hints(Environment)
+
+_AT_LEAST = {
+    "seed": 0,
+    "states": 1,
+    "memory": 0,
+    "classes": 2,
+    "test_per_class": 1,
+    "samples_per_domain": 10,
+    "image_size": 4,
+    "weight_decay": 0,
+    "batch_size": 2,  # batch normalisation needs two rows
+    "epochs": 1,
+    "milestones": 1,
+    "min_lr": 0,
+    "restart_epochs": 1,
+    "plateau_epochs": 1,
+    "patience": 1,
+    "alpha": 0,
+    "beta": 0,
+    "entropy": 0,
+    "workers": 0,
+    "checkpoint_seconds": 0,
+}
+_POSITIVE = ("lr", "lr_factor", "std")
+_FRACTIONS = ("val_fraction", "momentum")
+_TYPE_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a finite number",
+    str: "text",
+    Path: "a path",
+}
+
+
+def refuse(problems: list[str]) -> None:
+    """Raise one error that holds all of `problems`, if there are any."""
+    if len(problems) > 1:
+        raise InputError("\n  ".join([f"{len(problems)} settings are wrong:", *problems]))
+    if problems:
+        raise InputError(problems[0])
+
+
+def typed(values: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Return the values that are valid, in their fields' types, and a message for each other."""
+    valid, problems = {}, []
+    for name, value in values.items():
+        try:
+            if name not in FIELD_TYPES:
+                raise unknown("setting", name, FIELD_TYPES)
+            valid[name] = _convert(name, value, FIELD_TYPES[name])
+        except InputError as error:
+            problems.append(str(error))
+    return valid, problems
+
+
+def _convert(name: str, value: object, kind: Any) -> object:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:  # TOML has no null, so "none" switches an optional setting off
+        return None if value in (None, "none") else _convert(name, value, arguments[0])
+    if origin is Literal:
+        if value not in arguments:
+            raise unknown(name, str(value), arguments)
+        return value
+    if origin is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_convert(name, item, arguments[0]) for item in items)
+    if kind is Path and isinstance(value, str | Path):
+        return Path(value).expanduser()
+    if kind is float and type(value) is int:
+        value = float(value)
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
+        raise InputError(f"{name} must be {_TYPE_NAMES[kind]}, not {value!r}.")
+    if isinstance(value, int | float):
+        _check_range(name, value)
+    return value
+
+
+def _check_range(name: str, value: float) -> None:
+    if value < _AT_LEAST.get(name, -math.inf):
+        raise InputError(f"{name} must be at least {_AT_LEAST[name]}, not {value}.")
+    if name in _POSITIVE and value <= 0:
+        raise InputError(f"{name} must be above 0, not {value}.")
+    if name in _FRACTIONS and not 0 <= value < 1:
+        raise InputError(f"{name} must be at least 0 and below 1, not {value}.")
+
+
+def conflicts(settings: Settings) -> Iterator[str]:
+    """Problems between settings that are each valid alone."""
+    if not {len(settings.mean), len(settings.std)} <= {1, 3}:
+        yield "mean and std must each hold one number, or three for red, green and blue."
+    if settings.schedule == "steps" and not settings.milestones:
+        yield "the steps schedule needs milestones, such as --set 'milestones=[30, 60]'."
+    if not settings.keep_calibrator and settings.calibrate is None:
+        yield "--no-keep-calibrator has no calibrator to drop; add --calibrate."
+    readers = {
+        "the plateau schedule": settings.schedule == "plateau",
+        "patience": settings.patience is not None,
+        "--calibrate": settings.calibrate is not None,
+    }
+    if settings.val_fraction == 0 and any(readers.values()):
+        names = " and ".join(name for name, reads in readers.items() if reads)
+        yield f"val_fraction is 0, but {names} cannot work without validation rows; raise it."
+    if settings.calibrate is not None:
+        from calib_cli.calibrators.in_loop import check_layer
+
+        try:
+            check_layer(settings.calibrate)
+        except InputError as error:
+            yield str(error)

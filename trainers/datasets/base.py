@@ -1,0 +1,73 @@
+"""The base types of data sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from calib_cli.errors import InputError
+
+from ..arrays import Bools, Ints
+from ..settings import Settings
+from .images import FileImages, Images
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A data set's N examples. An example's position here is its `sample_id`."""
+
+    images: Images
+    class_names: Sequence[str]
+    labels: Ints  # (N,) indices into class_names
+    is_test: Bools  # (N,) all False if the set has no test split
+    domains: Ints | None = None  # (N,) the state of each example, if domain-incremental
+
+    @classmethod
+    def from_files(cls, train: Sequence[tuple[str, str]], test: Sequence[tuple[str, str]] = ()) -> "Examples":
+        """Build from (path, class name) pairs. Classes are numbered in the order of their names."""
+        names = sorted({name for _, name in train})
+        number = {name: index for index, name in enumerate(names)}
+        for path, name in test:
+            if name not in number:
+                raise InputError(
+                    f"{path} is a test image of class {name!r}, which has no training images. "
+                    "Add some, or remove the class."
+                )
+        pairs = [*train, *test]
+        return cls(
+            images=FileImages([path for path, _ in pairs]),
+            class_names=names,
+            labels=np.array([number[name] for _, name in pairs], dtype=np.int64),
+            is_test=np.arange(len(pairs)) >= len(train),
+        )
+
+
+class Dataset:
+    """A named data set. Class folders and hub Parquet are tried wherever `read` finds nothing."""
+
+    layouts: ClassVar[str] = ""  # both for the error when the data is missing
+    source: ClassVar[str] = ""
+    largest_classes: ClassVar[int | None] = None  # keep only this many classes
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def read(self, root: Path) -> Examples | None:
+        """List the examples under `root`, or return None if the native layout is not there."""
+        return None
+
+    def download(self, root: Path) -> None:
+        raise InputError(
+            f"{self.settings.dataset} cannot be downloaded for you. "
+            f"Get it from {self.source or 'its authors'} and put it in {root}."
+        )
+
+    def class_order(self, class_names: Sequence[str]) -> Ints:
+        """Indices into `class_names`, in the order in which the literature has them arrive."""
+        return np.arange(len(class_names))
+
+    def test_per_class(self, typical_size: int) -> int:
+        """How many images of a class to hold out, where the set has no test split."""
+        return min(max(typical_size // 5, 1), 50)

@@ -1,0 +1,136 @@
+"""The general layout of the Hugging Face hub: `SPLIT-*.parquet` with encoded images."""
+
+import bisect
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from calib_cli.errors import InputError
+
+from .base import Examples
+from .images import Images
+
+_LABEL_COLUMNS = ("label", "fine_label", "labels", "class")
+_CACHE_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class _Shard:
+    path: Path
+    image_column: str
+    group_sizes: list[int]
+    labels: list[Any]
+    class_names: list[str] | None
+
+    @property
+    def is_labelled(self) -> bool:
+        """The hub marks a withheld test split with labels of -1."""
+        return any(label not in (None, -1) for label in self.labels)
+
+
+class ParquetImages(Images):
+    """Reads a row group at a time, and keeps the latest ones."""
+
+    def __init__(self, shards: Sequence[_Shard]) -> None:
+        self._groups: list[tuple[Path, str, int, int]] = []  # file, column, group, first row
+        self._starts = [0]
+        for shard in shards:
+            first = self._starts[-1]
+            for group, size in enumerate(shard.group_sizes):
+                self._groups.append((shard.path, shard.image_column, group, first))
+                self._starts.append(self._starts[-1] + size)
+        self._cache: dict[int, Any] = {}
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def open(self, index: int) -> Image.Image:
+        group = bisect.bisect_right(self._starts, index) - 1
+        if group not in self._cache:
+            self._read(group)
+        encoded = self._cache[group][index - self._starts[group]].as_py()
+        return Image.open(io.BytesIO(encoded or b""))
+
+    def name(self, index: int) -> str:
+        path, _, _, first = self._groups[bisect.bisect_right(self._starts, index) - 1]
+        return f"row {index - first} of {path}"
+
+    def _read(self, group: int) -> None:
+        while sum(column.nbytes for column in self._cache.values()) > _CACHE_BYTES:
+            del self._cache[next(iter(self._cache))]
+        path, column, number, _ = self._groups[group]
+        # Arrow's thread pool does not survive the fork into a worker.
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            table = file.read_row_group(number, columns=[column], use_threads=False)
+        self._cache[group] = table[column].combine_chunks().field("bytes")
+
+
+def read_hub(root: Path) -> Examples | None:
+    train = _split(root, "train")
+    if not train:
+        return None
+    candidates = (_split(root, name) for name in ("test", "validation", "val", "valid"))
+    test = next((split for split in candidates if any(s.is_labelled for s in split)), [])
+    shards = train + test
+
+    names = train[0].class_names
+    values: Sequence[Any] = range(len(names or ()))
+    if names is None:
+        values = sorted({label for shard in train for label in shard.labels} - {None, -1})
+    number = {value: index for index, value in enumerate(values)}
+    for shard in shards:
+        for row, label in enumerate(shard.labels):
+            if label not in number:
+                raise InputError(
+                    f"row {row} of {shard.path} has the label {label!r}, which is not a class "
+                    "of the training set. Relabel or remove the row."
+                )
+    labels = np.array([number[label] for s in shards for label in s.labels], dtype=np.int64)
+    is_test = np.arange(len(labels)) >= sum(len(shard.labels) for shard in train)
+    return Examples(ParquetImages(shards), names or list(map(str, values)), labels, is_test)
+
+
+def _split(root: Path, name: str) -> list[_Shard]:
+    """The hub keeps shards at the top of a repository, or one folder down."""
+    for pattern in (f"{name}-*.parquet", f"{name}.parquet", f"*/{name}-*.parquet"):
+        if paths := sorted(root.glob(pattern)):
+            if len({path.parent for path in paths}) > 1:
+                raise InputError(f"{root} holds several data sets. Name one of its folders.")
+            return [_read_shard(path) for path in paths]
+    return []
+
+
+def _read_shard(path: Path) -> _Shard:
+    try:
+        with pq.ParquetFile(path) as file:
+            schema = file.schema_arrow
+            image, label = _columns(path, schema)
+            sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+            labels = file.read([label])[label].to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is truncated or not Parquet ({error}). Fetch it again.") from error
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    return _Shard(path, image, sizes, labels, info.get("features", {}).get(label, {}).get("names"))
+
+
+def _columns(path: Path, schema: Any) -> tuple[str, str]:
+    images = [
+        field.name
+        for field in schema
+        if pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0
+    ]
+    labels = [name for name in _LABEL_COLUMNS if name in schema.names]
+    if not images or not labels:
+        raise InputError(
+            f"{path} has the columns {', '.join(schema.names)}. It needs an image column "
+            f"(a struct with `bytes`) and a label column named {' or '.join(_LABEL_COLUMNS)}."
+        )
+    return images[0], labels[0]

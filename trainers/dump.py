@@ -1,0 +1,62 @@
+"""Writing one state's outputs."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calib_cli.errors import CalibError
+from calib_cli.store.recorder import Recorder
+
+from .arrays import Ints
+from .engine import Engine
+from .stream import State, Stream
+
+_CHUNK_ROWS = 16_384
+
+
+def dump_state(
+    path: Path, run: dict[str, Any], engine: Engine, stream: Stream, state: State, trained_on: Ints
+) -> float:
+    """Record the rows trained on and all validation and test rows so far. Returns the test accuracy."""
+    learner, labels = engine.learner, stream.labels
+    kept = np.concatenate([learner.exemplars, learner.held_out])
+    if len(kept) > learner.settings.memory:
+        raise CalibError(
+            f"{learner.settings.learner} keeps {len(kept)} examples, over its budget of "
+            f"{learner.settings.memory}. Make it keep fewer, or raise --memory."
+        )
+    splits = {
+        "train": np.sort(trained_on),
+        "val": stream.rows("val", state.number),
+        "test": stream.rows("test", state.number),
+    }
+    n_right = 0
+    with (
+        Recorder(path, run=run, class_names=stream.class_names, class_origin=stream.class_origin)
+        if engine.world.is_writer
+        else nullcontext()
+    ) as recorder:
+        for split, rows in splits.items():
+            for start in range(0, len(rows), _CHUNK_ROWS):
+                ids = rows[start : start + _CHUNK_ROWS]
+                outputs = engine.predict(state, ids)  # every process scores its share
+                if recorder is None:
+                    continue
+                logits = learner.calibration(outputs.logits).numpy(force=True)
+                recorder.add(
+                    state=state.number,
+                    split=split,
+                    logits=logits,
+                    labels=labels[ids],
+                    features=outputs.features.numpy(force=True) if learner.settings.features else None,
+                    sample_ids=ids,
+                    origin=stream.origins[ids],
+                    kept=np.isin(ids, kept),
+                )
+                if split == "test":
+                    n_right += int((logits.argmax(axis=1) == labels[ids]).sum())
+        if recorder is not None:
+            recorder.set_counts(state.number, np.bincount(labels[trained_on], minlength=state.n_seen))
+    return n_right / max(len(splits["test"]), 1)

@@ -1,0 +1,89 @@
+"""Running a learner's network: one optimiser step, or the scoring of rows."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Ints
+from .feed import Feed
+from .hardware import Hardware
+from .learners import Batch, Learner
+from .networks import Outputs
+from .stream import State
+from .world import World
+
+
+def mean_entropy(logits: Tensor) -> Tensor:
+    log_probs = logits.log_softmax(dim=1)
+    return -(log_probs.exp() * log_probs).sum(dim=1).mean()
+
+
+class Engine:
+    def __init__(
+        self, learner: Learner, feed: Feed, hardware: Hardware, world: World, *, compiled: bool = False
+    ) -> None:
+        self.learner, self.feed, self.hardware, self.world = learner, feed, hardware, world
+        self.settings = learner.settings
+        learner.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        replica = world.replicate(learner.network)
+        self._forward = torch.compile(replica) if compiled else replica
+        self.reset_optimiser()
+
+    def reset_optimiser(self) -> None:
+        settings = self.settings
+        # Fused updates take one pass over the weights, and let the scaler skip a step without a sync.
+        options: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
+        if settings.optimizer == "sgd":
+            options["momentum"] = settings.momentum
+        kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+        self._parameters = [p for p in self.learner.network.parameters() if p.requires_grad]
+        self.optimiser: torch.optim.Optimizer = kinds[settings.optimizer](self._parameters, **options)
+        needs_scaling = self.hardware.half == torch.float16
+        self.scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=needs_scaling)
+
+    def start_epoch(self, rate: float) -> None:
+        self.learner.network.train()
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+
+    def training_logits(self, state: State, logits: Tensor) -> Tensor:
+        """The network's logits as the loss sees them."""
+        if self.settings.head == "growing":
+            logits = logits[:, : state.n_seen]
+        return self.learner.calibration.in_training(logits)
+
+    def step(self, state: State, batch: Batch) -> Tensor:
+        """Train on one batch. The loss stays on the device, since reading it would wait for it."""
+        with self.hardware.autocast():
+            logits, features = self._forward(batch.images)
+            logits = self.training_logits(state, logits)
+            loss = self.learner.loss(state, batch, Outputs(logits, features))
+            if self.settings.entropy:
+                loss = loss - self.settings.entropy * mean_entropy(logits)
+        for parameter in self._parameters:
+            parameter.grad = None
+        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return loss.detach()
+
+    @torch.no_grad()
+    def score(self, ids: Ints) -> Outputs:
+        """The network's outputs in float32, on the CPU. Every process must call this, and gets all rows."""
+        network = self.learner.network.eval()
+        shard = np.array_split(ids, self.world.size)[self.world.rank]
+        # Small enough to keep all workers busy on a single class, large enough to fill the device.
+        size = 32 if self.settings.image_size > 64 else 256
+        steps = [shard[start : start + size] for start in range(0, len(shard), size)]
+        outputs = [network(batch.images) for batch in self.feed.batches(steps)]
+        own = [torch.cat(parts).cpu() for parts in zip(*outputs, strict=True)]
+        shards = filter(None, self.world.gather(own))
+        return Outputs(*(torch.cat(parts) for parts in zip(*shards, strict=True)))
+
+    @torch.no_grad()
+    def predict(self, state: State, ids: Ints) -> Outputs:
+        """The learner's own logits, before any calibration layer, on the device."""
+        outputs = Outputs(*(part.to(self.hardware.device) for part in self.score(ids)))
+        return Outputs(self.learner.predict(outputs, state.n_seen), outputs.features)

@@ -1,0 +1,49 @@
+"""From ids to batches on the device: by indexing where the images fit in memory, else from disk."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Ints
+from .augment import Normalise, augment
+from .learners import Batch
+from .loader import Loader, Request
+from .settings import Settings
+from .stream import Stream
+
+_RESIDENT_BYTES = 2 << 30
+
+
+class Feed:
+    def __init__(self, settings: Settings, stream: Stream, loader: Loader, device: torch.device) -> None:
+        self._settings, self._loader, self._device = settings, loader, device
+        self.channels = loader.geometry.channels
+        self._labels = torch.tensor(stream.labels, device=device)
+        self._normalise = Normalise(settings, self.channels).to(device)
+        self._resident: Tensor | None = None
+        ids, geometry = stream.all_rows(), loader.geometry
+        if not geometry.resized_crop and len(ids) * math.prod(geometry.shape) <= _RESIDENT_BYTES:
+            self._resident = loader.load_all(ids).to(device)
+            loader.close()
+            self._row_of = torch.zeros_like(self._labels)
+            self._row_of[torch.tensor(ids, device=device)] = torch.arange(len(ids), device=device)
+
+    def batches(self, steps: Sequence[Ints], seeds: Sequence[int] | None = None) -> Iterator[Batch]:
+        """A batch for each array of ids. With `seeds`, one a step, the images are augmented."""
+        if not steps:
+            return
+        # One transfer for all steps: each copy from unpinned memory would wait for the device.
+        ids = torch.from_numpy(np.concatenate(steps)).to(self._device)
+        sizes = [len(step) for step in steps]
+        if self._resident is None:
+            requests = list(map(Request, steps, seeds or [None] * len(steps)))
+            source = (pixels.to(self._device, non_blocking=True) for pixels in self._loader.load(requests))
+        else:
+            source = (self._resident.index_select(0, rows) for rows in self._row_of[ids].split(sizes))
+        parts = zip(ids.split(sizes), source, self._labels[ids].split(sizes), strict=True)
+        for step_ids, pixels, labels in parts:
+            view = pixels if seeds is None else augment(pixels, self._settings)
+            yield Batch(step_ids, self._normalise.forward(view), labels)

@@ -1,0 +1,74 @@
+"""The base type of learners."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..arrays import Ints, no_ids
+from ..calibration import CalibrationLayer
+from ..networks import Backbone, Head, Network, Outputs
+from ..settings import Settings
+from ..stream import State
+
+# ids -> the network's own outputs for every class of the run, in evaluation mode, on the CPU
+Scorer = Callable[[Ints], Outputs]
+
+
+class Batch(NamedTuple):
+    ids: Tensor  # (n,)
+    images: Tensor  # (n, channels, side, side), augmented and normalised
+    labels: Tensor  # (n,)
+
+
+class Learner(nn.Module):
+    """Cross-entropy on the current state, until a subclass says otherwise.
+
+    The loop owns the optimiser, evaluation, dumping and checkpoints. It trains `network` alone. A
+    checkpoint holds `state_dict()`, so whatever must survive one belongs in a buffer or a submodule.
+    """
+
+    def __init__(self, settings: Settings, backbone: Backbone, n_classes: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.n_classes = n_classes
+        self.network = Network(backbone, self.build_head(backbone.n_features))
+        self.calibration = CalibrationLayer(settings, n_classes)
+
+    def build_head(self, n_features: int) -> Head:
+        return Head(n_features, self.n_classes)
+
+    @classmethod
+    def objection(cls, settings: Settings, *, domain_incremental: bool) -> str | None:
+        """Why this learner cannot do such a run, if it cannot."""
+        return None
+
+    @property
+    def exemplars(self) -> Ints:
+        """Ids of the training examples in memory."""
+        return no_ids()
+
+    @property
+    def held_out(self) -> Ints:
+        """Ids of the validation examples in memory."""
+        return no_ids()
+
+    def start_state(self, state: State, score: Scorer) -> None:
+        """Runs once before a state's first epoch, and not again on resuming."""
+
+    def epoch(self, state: State, rng: np.random.Generator) -> Ints:
+        """Ids as (parts, n). A step takes a run of columns, and its batch is those parts end to end."""
+        return rng.permutation(np.concatenate([state.train, self.exemplars]))[None]
+
+    def loss(self, state: State, batch: Batch, outputs: Outputs) -> Tensor:
+        """The logits cover the classes seen so far, or with a full head all of them."""
+        return functional.cross_entropy(outputs.logits, batch.labels)
+
+    def end_state(self, state: State, score: Scorer) -> None:
+        """Runs after a state's last epoch and before its outputs are stored."""
+
+    def predict(self, outputs: Outputs, n_seen: int) -> Tensor:
+        """The logits (n, n_seen) that the learner predicts with, before any calibration layer."""
+        return outputs.logits[:, :n_seen]

@@ -1,0 +1,34 @@
+"""Fine-tuning with a herding memory (Aggarwal et al.)."""
+
+from ..arrays import Ints, by_class
+from ..memory import RankedMemory, herd
+from ..networks import Backbone
+from ..settings import Settings
+from ..stream import State
+from .base import Learner, Scorer
+
+
+class FineTuning(Learner):
+    """Cross-entropy on new data and exemplars, shuffled together."""
+
+    def __init__(self, settings: Settings, backbone: Backbone, n_classes: int) -> None:
+        super().__init__(settings, backbone, n_classes)
+        val_budget = settings.memory // 10 if settings.val_fraction else 0
+        self.train_memory = RankedMemory(settings.memory - val_budget)
+        self.val_memory = RankedMemory(val_budget)
+
+    @property
+    def exemplars(self) -> Ints:
+        return self.train_memory.ids
+
+    @property
+    def held_out(self) -> Ints:
+        return self.val_memory.ids
+
+    def end_state(self, state: State, score: Scorer) -> None:
+        classes = by_class(state.train, state.labels)
+        quotas = self.train_memory.quotas(len(classes))[-len(classes) :]
+        pairs = zip(classes, quotas, strict=True)
+        self.train_memory.add([ids[herd(score(ids).features, quota)] for ids, quota in pairs])
+        # Not herded: typical rows are easy ones, and would bias every calibrator fitted on them.
+        self.val_memory.add(by_class(state.val, state.labels))

@@ -1,0 +1,39 @@
+"""Experience replay from a reservoir."""
+
+import numpy as np
+
+from ..arrays import Ints
+from ..memory import Reservoir
+from ..networks import Backbone
+from ..seeding import rng_for
+from ..settings import Settings
+from ..stream import State
+from .base import Learner, Scorer
+
+
+class Replay(Learner):
+    """Cross-entropy on a batch of new data joined by a batch of the same size from memory."""
+
+    memory_batches = 1
+
+    def __init__(self, settings: Settings, backbone: Backbone, n_classes: int) -> None:
+        super().__init__(settings, backbone, n_classes)
+        self.reservoir = Reservoir(settings.memory)
+
+    @property
+    def exemplars(self) -> Ints:
+        return self.reservoir.ids
+
+    def epoch(self, state: State, rng: np.random.Generator) -> Ints:
+        parts = [rng.permutation(state.train)]
+        if len(self.exemplars):
+            parts += [self._recall(len(state.train), rng) for _ in range(self.memory_batches)]
+        return np.stack(parts)
+
+    def _recall(self, count: int, rng: np.random.Generator) -> Ints:
+        """Go through the memory again and again, each time in a new order."""
+        passes = -(-count // len(self.exemplars))
+        return rng.permuted(np.tile(self.exemplars, (passes, 1)), axis=1).ravel()[:count]
+
+    def end_state(self, state: State, score: Scorer) -> None:
+        self.reservoir.offer(state.train, rng_for(self.settings.seed, "reservoir", state.number))

@@ -1,0 +1,112 @@
+"""Decoding batches of images, in worker processes where that pays."""
+
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from calib_cli.errors import InputError
+
+from .arrays import Ints
+from .datasets.geometry import Geometry
+from .datasets.images import DECODING_ERRORS, Images
+
+_SCAN_BATCH = 256
+
+
+class Request(NamedTuple):
+    ids: Ints
+    seed: int | None = None  # of a training view; it travels along so that any worker gives the same crop
+
+
+# Pixels as uint8 (n, side, side, channels), and why each unreadable image is so, by id. Failures travel
+# as values, because the DataLoader would bury an exception's message in the worker's traceback.
+Decoded = tuple[Tensor, dict[int, str]]
+
+
+class _Decoder(Dataset[Decoded]):
+    def __init__(self, images: Images, geometry: Geometry) -> None:
+        self.images, self.geometry = images, geometry
+
+    def __getitem__(self, request: Request) -> Decoded:
+        rng = None if request.seed is None else np.random.default_rng(request.seed)
+        pixels = np.zeros((len(request.ids), *self.geometry.shape), dtype=np.uint8)
+        failures = {}
+        for row, index in enumerate(request.ids.tolist()):
+            try:
+                pixels[row] = self.images.pixels(index, self.geometry, rng)
+            except DECODING_ERRORS as error:
+                failures[index] = f"{self.images.name(index)} is not a readable image ({error})"
+        return torch.from_numpy(pixels), failures
+
+
+def default_workers(processes_on_machine: int = 1) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(max(cores // processes_on_machine - 1, 0), 16)
+
+
+def _ignore_stop_signals(worker: int) -> None:
+    """A scheduler signals every process, but the main one needs its workers until it has checkpointed."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+class Loader:
+    """Serves one sequence of requests at a time, in order, from workers that live until `close`."""
+
+    def __init__(self, images: Images, geometry: Geometry, workers: int, *, pin: bool = False) -> None:
+        self.geometry = geometry
+        workers = workers if images.needs_decoding else 0
+        self._requests: list[Request] = []
+        self._iterator: Any = None
+        self._loader = DataLoader(
+            _Decoder(images, geometry),
+            sampler=self._requests,
+            batch_size=None,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            worker_init_fn=_ignore_stop_signals,
+            pin_memory=pin,
+            generator=torch.Generator(),  # or each pass would draw from the stream that dropout uses
+        )
+
+    def load(self, requests: Sequence[Request]) -> Iterator[Tensor]:
+        for pixels, failures in self._serve(requests):
+            if failures:
+                raise unreadable_error(failures)
+            yield pixels
+
+    def load_all(self, ids: Ints) -> Tensor:
+        pixels = torch.empty((len(ids), *self.geometry.shape), dtype=torch.uint8)
+        for rows, batch in zip(pixels.split(_SCAN_BATCH), self.load(_scan(ids)), strict=True):
+            rows.copy_(batch)
+        return pixels
+
+    def check(self, ids: Ints) -> Iterator[tuple[int, dict[int, str]]]:
+        """Decode every image, and yield the size and the failures of each batch."""
+        for pixels, failures in self._serve(_scan(ids)):
+            yield len(pixels), failures
+
+    def _serve(self, requests: Sequence[Request]) -> Iterator[Decoded]:
+        self._requests[:] = requests
+        self._iterator = iter(self._loader)
+        yield from self._iterator
+
+    def close(self) -> None:
+        # There is no public way, and the SIGTERM that Python sends at exit would be ignored.
+        if hasattr(self._iterator, "_shutdown_workers"):
+            self._iterator._shutdown_workers()
+
+
+def unreadable_error(failures: dict[int, str]) -> InputError:
+    others = f", nor are {len(failures) - 1} more" if len(failures) > 1 else ""
+    return InputError(f"{next(iter(failures.values()))}{others}. Replace it, or pass --skip-unreadable.")
+
+
+def _scan(ids: Ints) -> list[Request]:
+    return [Request(ids[start : start + _SCAN_BATCH]) for start in range(0, len(ids), _SCAN_BATCH)]

@@ -1,0 +1,164 @@
+"""The training loop: states, epochs and steps, with a checkpoint possible before any step."""
+
+import copy
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from calib_cli.errors import CalibError
+from calib_cli.notices import note
+
+from . import schedule
+from .batching import steps_of
+from .checkpoint import Position, restore_checkpoint, save_checkpoint
+from .dump import dump_state
+from .engine import Engine
+from .folder import RunFolder
+from .progress import Bar
+from .seeding import rng_for, seed_for
+from .settings import Environment
+from .stopping import StopRequest, stop
+from .stream import State, Stream
+from .weights import save_weights
+
+_POLL_STEPS = 16  # between two looks at the clock and the signals, on which all processes must agree
+
+
+class Loop:
+    def __init__(
+        self,
+        engine: Engine,
+        stream: Stream,
+        folder: RunFolder,
+        environment: Environment,
+        record: dict[str, Any],
+        bar: Bar,
+    ) -> None:
+        self.engine, self.stream, self.folder, self.environment = engine, stream, folder, environment
+        self.record, self.bar = record, bar
+        self.learner, self.settings, self.world = engine.learner, engine.settings, engine.world
+        self.stop_request = StopRequest()
+        self.position = restore_checkpoint(folder.checkpoint, engine)
+        self.saved_at = time.monotonic()
+
+    def run(self) -> None:
+        if self.position.state or self.position.started:
+            self._note(f"Resuming at state {self.position.state}, epoch {self.position.epoch + 1}.")
+        with self.stop_request:
+            for state in self.stream.states[self.position.state :]:
+                if not self.position.started:
+                    self._start_state(state)
+                while not schedule.is_finished(self.settings, self.position.epoch, self.position.val_losses):
+                    self._train_epoch(state)
+                self._end_state(state)
+
+    def _start_state(self, state: State) -> None:
+        torch.manual_seed(seed_for(self.settings.seed, "state", state.number, self.world.rank))
+        if self.settings.head == "growing":
+            self.learner.network.head.renew(slice(state.n_old, state.n_seen))
+        self.learner.start_state(state, self.engine.score)
+        self.world.align(self.learner)
+        self.engine.reset_optimiser()
+        self.position.started = True
+
+    def _train_epoch(self, state: State) -> None:
+        settings, position, world = self.settings, self.position, self.world
+        rng = rng_for(settings.seed, "epoch", state.number, position.epoch)
+        steps = steps_of(self.learner.epoch(state, rng), settings.batch_size, world.rank, world.size)
+        seeds = (rng.integers(2**62, size=len(steps)) + world.rank).tolist()
+        self.engine.start_epoch(schedule.learning_rate(settings, position.epoch, position.val_losses))
+        total_loss = torch.zeros((), device=self.engine.hardware.device)
+        for batch in self.engine.feed.batches(steps[position.step :], seeds[position.step :]):
+            total_loss += self.engine.step(state, batch)
+            position.step += 1
+            if position.step % _POLL_STEPS == 1 or (self.stop_request.signal and world.size == 1):
+                self._show(state, position.step / len(steps))
+                self._poll(total_loss)
+        self._check_finite(total_loss)
+        if schedule.reads_validation(settings):
+            self._validate(state)
+        position.epoch, position.step = position.epoch + 1, 0
+
+    def _validate(self, state: State) -> None:
+        """Only on the rows that the budget allows: this state's, and those in memory."""
+        ids = np.concatenate([state.val, self.learner.held_out])
+        if not len(ids):
+            return
+        self.world.align(self.learner.network)
+        logits = self.engine.score(ids).logits.to(self.engine.hardware.device)
+        logits = self.engine.training_logits(state, logits).cpu()
+        loss = functional.cross_entropy(logits, torch.from_numpy(state.labels[ids]))
+        losses = self.position.val_losses
+        losses.append(self.world.from_writer(loss.item))
+        if self.settings.patience is not None and schedule.epochs_since_best(losses)[-1] == 0:
+            self.position.best_weights = copy.deepcopy(self.learner.network.state_dict())
+
+    def _end_state(self, state: State) -> None:
+        learner, engine = self.learner, self.engine
+        if self.position.best_weights is not None:
+            learner.network.load_state_dict(self.position.best_weights)
+        self.world.align(learner)
+        self._check_finite(engine.score(state.train[:2]).logits)  # no loss has seen the last update
+        trained_on = np.concatenate([state.train, learner.exemplars])
+        learner.end_state(state, engine.score)
+        if self.settings.calibrate is not None:
+            self._calibrate(state)
+        self.world.align(learner)
+
+        part = self.folder.part(state.number)
+        accuracy = dump_state(part, self.record, engine, self.stream, state, trained_on)
+        if self.environment.keep_weights:
+            path = self.folder.weights(state.number)
+            self.world.from_writer(lambda: save_weights(path, engine, self.stream, state))
+        self.position = Position(state=state.number + 1)
+        self._save()  # commits the part
+        self._note(f"State {state.number}: {state.n_seen} classes, test accuracy {accuracy:.1%}.")
+
+    def _calibrate(self, state: State) -> None:
+        ids = self.stream.rows("val", state.number)
+        self.learner.calibration.refit(
+            state.number,
+            self.engine.predict(state, ids).logits,
+            labels=state.labels[ids],
+            ids=ids,
+            origin=self.stream.origins[ids],
+            kept=np.isin(ids, self.learner.held_out),
+        )
+
+    def _poll(self, total_loss: Tensor) -> None:
+        is_due = time.monotonic() - self.saved_at >= self.environment.checkpoint_seconds
+        signals, dues = zip(*self.world.gather((self.stop_request.signal, is_due)), strict=True)
+        if any(signals) or any(dues):
+            self._check_finite(total_loss)
+            self._save()
+        if any(signals):
+            self._note(f"Stopped in state {self.position.state}. The same command resumes the run.")
+            stop(max(signals))
+
+    def _save(self) -> None:
+        save_checkpoint(self.folder.checkpoint, self.engine, self.position)
+        self.saved_at = time.monotonic()
+
+    def _check_finite(self, values: Tensor) -> None:
+        if all(self.world.gather(bool(values.isfinite().all()))):
+            return
+        state, epoch = self.position.state, min(self.position.epoch + 1, self.settings.epochs)
+        kept = f" The finished states are kept in {self.folder.path}." if state else ""
+        raise CalibError(
+            f"the loss became NaN or infinite in state {state}, epoch {epoch}. Try a lower --lr"
+            f"{', or --amp off' if self.engine.hardware.half else ''}.{kept}"
+        )
+
+    def _show(self, state: State, share_of_epoch: float) -> None:
+        epoch, epochs = self.position.epoch, self.settings.epochs
+        work = [len(each.train) + (self.settings.memory if each.number else 0) for each in self.stream.states]
+        done = sum(work[: state.number]) + work[state.number] * (epoch + share_of_epoch) / epochs
+        self.bar(f"State {state.number}, epoch {epoch + 1}/{epochs}", done / sum(work))
+
+    def _note(self, message: str) -> None:
+        if self.world.is_writer:
+            note(message)

@@ -1,0 +1,66 @@
+"""The base types of networks."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # (n, classes)
+    features: Tensor  # (n, n_features)
+
+
+class Backbone(nn.Module):
+    """Maps images (n, channels, side, side) to features (n, n_features).
+
+    A subclass is built as `Subclass(channels, side)` and sets `layers` and `n_features`. It leaves
+    out its last ReLU, which `Network` adds for every learner but LUCIR.
+    """
+
+    layers: nn.Module
+    n_features: int
+
+    def __init__(self, channels: int, side: int) -> None:
+        super().__init__()
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Features before the last ReLU; a map (n, n_features, h, w) is averaged after it."""
+        features: Tensor = self.layers(images)
+        return features
+
+
+class Head(nn.Linear):
+    """A last layer with a row for every class of the run.
+
+    A growing head is this one with the rows of future classes left out of the loss, and drawn afresh
+    when they arrive. Shapes that never change suit checkpoints, torch.compile and DDP alike.
+    """
+
+    rectified = True  # whether it takes features that have passed the last ReLU
+
+    @torch.no_grad()
+    def renew(self, classes: slice) -> None:
+        bound = self.in_features**-0.5  # nn.Linear's own initialisation
+        self.weight[classes].uniform_(-bound, bound)
+        if self.bias is not None:
+            self.bias[classes].uniform_(-bound, bound)
+
+
+class Network(nn.Module):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = head
+
+    def forward(self, images: Tensor) -> Outputs:
+        features = self.backbone(images)
+        if self.head.rectified:
+            features = features.relu()
+        if features.ndim == 4:
+            features = features.mean(dim=(2, 3))
+        # Half precision would round logits to three digits, and calibration would see the steps.
+        if torch.is_autocast_enabled(images.device.type):
+            with torch.autocast(images.device.type, enabled=False):
+                return Outputs(self.head(features.float()), features.float())
+        return Outputs(self.head(features), features)

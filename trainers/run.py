@@ -1,0 +1,89 @@
+"""One run, from a checked job to its logits.parquet."""
+
+import platform
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import calib_cli
+from calib_cli.notices import counted, note, warn
+
+from .engine import Engine
+from .feed import Feed
+from .folder import RunFolder
+from .hardware import Hardware, choose_hardware
+from .loader import Loader, default_workers
+from .loop import Loop
+from .plan import Plan, make_plan
+from .progress import progress_bar
+from .settings import Job
+from .world import World, connected, world_from_environment
+
+
+def run(job: Job) -> Path | None:
+    """Train, resume, or find the run finished. Returns the result's path in the process that writes it."""
+    folder, world = RunFolder(job.folder), world_from_environment()
+    hardware = choose_hardware(job.environment, world.local_rank)
+    with connected(world, hardware.device) as world, ExitStack() as stack:
+        if not world.from_writer(lambda: _is_finished(job, folder)):
+            workers = job.environment.workers
+            workers = default_workers(world.local_size) if workers is None else workers
+            plan = make_plan(job, workers)
+
+            def claim() -> bool:
+                stack.enter_context(folder.locked())
+                folder.claim(job.settings, plan.data_digest, job.environment.data_dir)
+                return _is_finished(job, folder)
+
+            if not world.from_writer(claim):
+                _train(job, plan, folder, hardware, world, workers)
+    return folder.result if world.is_writer else None
+
+
+def _is_finished(job: Job, folder: RunFolder) -> bool:
+    folder.check(job.settings)
+    if not folder.is_finished_on(job.environment.data_dir):
+        return False
+    note(f"{folder.path} is already finished.")
+    if job.environment.keep_weights and not folder.weights(0).exists():
+        warn("That run kept no weights. Train again with another --out to get them.")
+    if folder.checkpoint.exists():  # killed between writing the result and tidying up
+        folder.tidy()
+    return True
+
+
+def _train(job: Job, plan: Plan, folder: RunFolder, hardware: Hardware, world: World, workers: int) -> None:
+    settings, stream, device = job.settings, plan.stream, hardware.device
+    if world.is_writer:
+        note(
+            f"Training {settings.learner} on {settings.dataset} ({settings.preset} preset, {device.type}): "
+            f"{len(stream.class_names):,} classes in {counted(len(stream.states), 'state')}."
+        )
+    with closing(Loader(plan.images, plan.geometry, workers, pin=device.type == "cuda")) as loader:
+        feed = Feed(settings, stream, loader, device)
+        engine = Engine(plan.learner, feed, hardware, world, compiled=job.environment.compile)
+        with progress_bar(visible=world.is_writer) as bar:
+            Loop(engine, stream, folder, job.environment, _record(job, plan, hardware, world), bar).run()
+    world.from_writer(lambda: folder.finish(len(stream.states)))
+
+
+def _record(job: Job, plan: Plan, hardware: Hardware, world: World) -> dict[str, Any]:
+    """The footer's `run`. Reports average runs that differ only in `seed` and the two nested keys."""
+    return job.settings.as_json() | {
+        "data_digest": plan.data_digest,
+        "versions": {
+            "calib": calib_cli.__version__,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "torch": str(torch.__version__),
+        },
+        "environment": {
+            "device": hardware.device.type,
+            "precision": str(hardware.half or torch.float32).removeprefix("torch."),
+            "processes": world.size,
+            "threads": torch.get_num_threads(),
+        },
+    }

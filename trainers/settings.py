@@ -1,0 +1,111 @@
+"""What a run is (`Settings`) and where and how it is carried out (`Environment`)."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A run's identity. A new field needs a default that keeps older runs as they were."""
+
+    # The experiment
+    dataset: str
+    learner: str = "ft"
+    network: str = "small"
+    preset: str = "small"
+    protocol: Literal["incremental", "final"] = "incremental"
+    seed: int = 0
+    states: int = 10
+    memory: int = 0
+    imbalance: Literal["none", "soft", "strong"] = "none"
+    features: bool = True
+
+    # The data
+    classes: int | None = None
+    class_order: str = "dataset"
+    val_fraction: float = 0.1
+    test_per_class: int | None = None
+    samples_per_domain: int | None = None
+    skip_unreadable: bool = False
+    image_size: int = 32
+    crop: Literal["none", "shift", "pad", "resized"] = "none"
+    flip: bool = False
+    mean: tuple[float, ...] = (0.5,)
+    std: tuple[float, ...] = (0.25,)
+
+    # The optimiser
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    lr: float = 0.1
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    batch_size: int = 128
+    epochs: int = 25
+    schedule: Literal["constant", "cosine", "restarts", "steps", "plateau"] = "constant"
+    milestones: tuple[int, ...] = ()
+    lr_factor: float = 0.1
+    min_lr: float = 0.0
+    restart_epochs: int = 5
+    plateau_epochs: int = 5
+    patience: int | None = None
+
+    # The loss
+    head: Literal["growing", "full"] = "growing"
+    alpha: float = 0.5
+    beta: float = 0.5
+    entropy: float = 0.0
+    calibrate: str | None = None
+    keep_calibrator: bool = True
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in dataclasses.asdict(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Settings":
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in values.items()
+        }
+        return cls(**fields)
+
+    @property
+    def run_name(self) -> str:
+        """The settings people look for, then a digest of all that are not at their default."""
+        defaults = Settings(dataset="").as_json()
+        changed = {name: value for name, value in self.as_json().items() if value != defaults[name]}
+        digest = hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
+        words = (self.dataset, self.learner, self.imbalance, f"m{self.memory}", f"s{self.seed}")
+        return re.sub(r"[^\w.-]+", "_", "-".join((*words, digest)))
+
+
+@dataclass(frozen=True)
+class Environment:
+    """Choices that may change between the start of a run and its resumption."""
+
+    data_dir: Path
+    out: Path | None = None
+    download: bool = False
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    amp: Literal["auto", "off", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    workers: int | None = None
+    keep_weights: bool = False
+    checkpoint_seconds: float = 60.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything `calib train` was asked to do."""
+
+    settings: Settings
+    environment: Environment
+
+    @property
+    def folder(self) -> Path:
+        return self.environment.out or Path("runs") / self.settings.run_name

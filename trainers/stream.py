@@ -1,0 +1,126 @@
+"""The stream of states: which examples arrive when, and in which split."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from calib_cli.errors import InputError
+
+from .arrays import Bools, Ints, by_class
+from .datasets import Dataset, Examples
+from .imbalance import draw_counts
+from .seeding import rng_for
+from .selection import arrival_order, held_out
+from .settings import Settings
+
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True)
+class State:
+    """What a learner may know of one state. Classes are numbered by arrival."""
+
+    number: int
+    n_old: int  # classes seen before this state
+    n_seen: int  # classes seen, including this state's
+    train: Ints  # ids of the new examples
+    val: Ints
+    labels: Ints  # (N,) of the whole set, by id
+
+
+@dataclass(frozen=True)
+class Stream:
+    states: Sequence[State]
+    test: Sequence[Ints]  # ids, one array a state
+    class_names: Sequence[str]
+    class_origin: Ints  # (K,)
+    labels: Ints  # (N,) by id; -1 in classes that the run does not use
+    origins: Ints  # (N,) by id
+
+    def rows(self, split: Split, last_state: int | None = None) -> Ints:
+        """Sorted ids of a split, over all states up to and including `last_state`."""
+        parts = self.test if split == "test" else [getattr(state, split) for state in self.states]
+        return np.sort(np.concatenate(parts[: None if last_state is None else last_state + 1]))
+
+    def all_rows(self) -> Ints:
+        return np.sort(np.concatenate([self.rows("train"), self.rows("val"), self.rows("test")]))
+
+    def without(self, ids: Ints) -> "Stream":
+        states = [
+            dataclasses.replace(s, train=np.setdiff1d(s.train, ids), val=np.setdiff1d(s.val, ids))
+            for s in self.states
+        ]
+        test = [np.setdiff1d(rows, ids) for rows in self.test]
+        return dataclasses.replace(self, states=states, test=test)
+
+    def merged(self) -> "Stream":
+        """One state with everything. Test rows keep their origin, for the final protocol."""
+        test = self.rows("test")
+        origins = np.zeros_like(self.origins)
+        origins[test] = self.origins[test]
+        only = State(0, 0, len(self.class_names), self.rows("train"), self.rows("val"), self.labels)
+        class_origin = np.zeros_like(self.class_origin)
+        return Stream([only], [test], self.class_names, class_origin, self.labels, origins)
+
+
+def build_stream(dataset: Dataset, examples: Examples) -> Stream:
+    settings = dataset.settings
+    order = arrival_order(dataset, examples)
+    number = np.full(len(examples.class_names), -1)
+    number[order] = np.arange(len(order))
+    labels = number[examples.labels]
+
+    if examples.domains is None:
+        class_origin = _share_classes(len(order), settings)
+        origins = np.where(labels >= 0, class_origin[labels], -1)
+    else:
+        _check_domains(int(examples.domains.max()) + 1, settings)
+        class_origin, origins = np.zeros(len(order), dtype=np.int64), examples.domains
+
+    is_test = held_out(dataset, examples)
+    is_train, is_val = _split(~is_test & (labels >= 0), labels, settings)
+    states, test = [], []
+    for state in range(settings.states):
+        here = origins == state
+        n_old, n_seen = np.searchsorted(class_origin, [state, state + 1]).tolist()
+        train, val = np.flatnonzero(here & is_train), np.flatnonzero(here & is_val)
+        states.append(State(state, n_old, n_seen, train, val, labels))
+        test.append(np.flatnonzero(here & is_test))
+    names = [examples.class_names[index] for index in order]
+    return Stream(states, test, names, class_origin, labels, origins)
+
+
+def _share_classes(n_classes: int, settings: Settings) -> Ints:
+    """Each class's state. Where the states do not divide the classes, the first get one more."""
+    if settings.states > n_classes:
+        raise InputError(
+            f"{settings.dataset} has {n_classes} classes, too few for {settings.states} states. "
+            "Lower --states."
+        )
+    return np.sort(np.arange(n_classes) % settings.states)
+
+
+def _check_domains(n_domains: int, settings: Settings) -> None:
+    if settings.states > n_domains:
+        raise InputError(
+            f"{settings.dataset} has {n_domains} domains, too few for {settings.states} states. "
+            "Lower --states."
+        )
+    if settings.classes is not None:
+        raise InputError(f"{settings.dataset} is domain-incremental, so leave out --classes.")
+
+
+def _split(usable: Bools, labels: Ints, settings: Settings) -> tuple[Bools, Bools]:
+    """Thin each class as the imbalance says, then set a share of it aside for validation."""
+    rng = rng_for(settings.seed, "split")
+    classes = by_class(np.flatnonzero(usable), labels)
+    counts = draw_counts(np.array([len(ids) for ids in classes]), settings.imbalance, rng)
+    is_train, is_val = np.zeros_like(usable), np.zeros_like(usable)
+    for ids, count in zip(classes, counts.tolist(), strict=True):
+        n_val = max(round(settings.val_fraction * count), 1) if settings.val_fraction else 0
+        val, train = np.split(rng.permutation(ids)[:count], [min(n_val, count - 1)])
+        is_val[val], is_train[train] = True, True
+    return is_train, is_val
