@@ -1,0 +1,1 @@
+"""Blocked, threaded softmax kernels, and the convex solvers built on them."""

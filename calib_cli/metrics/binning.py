@@ -1,0 +1,59 @@
+"""Confidence against accuracy in bins, and the calibration errors made from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from ..errors import InputError
+
+EDGE_TOLERANCE = 1e-6  # so that a 0.8 stored as float32 stays in the bin that ends at 0.8
+MOST_BINS = 10_000
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """One entry a bin. The means of an empty bin are NaN."""
+
+    counts: Ints
+    confidence: Floats
+    accuracy: Floats
+
+    @property
+    def ece(self) -> float:
+        return float(np.nansum(self.counts * np.abs(self.accuracy - self.confidence)) / self.counts.sum())
+
+    @property
+    def mce(self) -> float:
+        return float(np.nanmax(np.abs(self.accuracy - self.confidence)))
+
+
+def check_bins(bins: int) -> int:
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= MOST_BINS):
+        raise InputError(f"bins must be a whole number from 1 to {MOST_BINS}, not {bins}.")
+    return int(bins)
+
+
+def bin_of(confidence: Floats, bins: int) -> Ints:
+    """Equal-width bins (lo, hi], with 0 in the first."""
+    upper = np.ceil((confidence.astype(np.float64) - EDGE_TOLERANCE) * bins)
+    return np.clip(upper.astype(np.int64) - 1, 0, bins - 1)
+
+
+def equal_width(confidence: Floats, correct: Mask, bins: int) -> Reliability:
+    return _reliability(bin_of(confidence, bins), confidence, correct, bins)
+
+
+def equal_mass(confidence: Floats, correct: Mask, bins: int) -> Reliability:
+    """Bins of about equal count. Equal confidences share a bin, so the order of the rows cannot matter."""
+    ascending = np.sort(confidence)
+    last_rows = np.ceil(np.arange(1, bins) * len(ascending) / bins).astype(np.int64) - 1
+    return _reliability(np.searchsorted(ascending[last_rows], confidence), confidence, correct, bins)
+
+
+def _reliability(member: Ints, confidence: Floats, correct: Mask, bins: int) -> Reliability:
+    counts = np.bincount(member, minlength=bins)
+    sizes = np.where(counts > 0, counts, np.nan)
+    return Reliability(
+        counts, np.bincount(member, confidence, bins) / sizes, np.bincount(member, correct, bins) / sizes
+    )

@@ -1,0 +1,75 @@
+"""Working through a matrix in row blocks that fit the cache, on several threads."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from ..parallel import ordered_map
+
+R = TypeVar("R")
+Vector = NDArray[np.float64]
+
+_BLOCK_SIZE = 1 << 17  # numbers: a block and a temporary stay in a core's own cache
+_BLOCKS_A_TASK = 4
+
+
+def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_rows: int = 1) -> Iterator[R]:
+    """`function` of each block of rows, in order. The blocks do not depend on the number of threads."""
+    n_rows, width = shape
+    step = max(min_rows, _BLOCK_SIZE // width)
+    blocks = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    together = max(1, _BLOCKS_A_TASK * _BLOCK_SIZE // (step * width))
+    tasks = [blocks[start : start + together] for start in range(0, len(blocks), together)]
+    with one_blas_thread():
+        if len(tasks) <= 1:
+            yield from map(function, blocks)
+            return
+        for results in ordered_map(lambda task: [function(block) for block in task], tasks, purpose="blocks"):
+            yield from results
+
+
+def sum_blocks(
+    function: Callable[[slice], NDArray[Any]], shape: tuple[int, ...], *, min_rows: int = 1
+) -> Vector:
+    """The sum of `function` over the blocks, accumulated in float64."""
+    parts = map_blocks(function, shape, min_rows=min_rows)
+    total = np.array(next(parts), np.float64)
+    for part in parts:
+        total += part
+    return total
+
+
+def for_blocks(function: Callable[[slice], object], shape: tuple[int, ...], *, min_rows: int = 1) -> None:
+    """Call `function` on each block, for what it writes."""
+    for _ in map_blocks(function, shape, min_rows=min_rows):
+        pass
+
+
+@cache
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Finding the libraries is slow, so it is done again only once SciPy has brought its own."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from starting threads inside ours. The limit is global, so the last to leave lifts it."""
+    with _lock:
+        _limits.append(None if _limits else _blas("scipy.linalg" in sys.modules).limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            if (limit := _limits.pop()) is not None:
+                limit.restore_original_limits()

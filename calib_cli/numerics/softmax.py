@@ -1,0 +1,75 @@
+"""Softmax and cross-entropy on a block of rows: work in its precision, sums over rows in float64."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from .blocks import Vector, sum_blocks
+
+# exp of anything lower is a subnormal float32, which processors handle many times slower.
+LOWEST_EXPONENT = -80.0
+
+
+def row_sums(block: Floats) -> Floats:
+    return block @ np.ones(block.shape[1], block.dtype)  # BLAS is several times faster than `sum`
+
+
+def row_peaks(block: Floats) -> Floats:
+    """The maximum of each row. On short rows `argmax` is much faster than `max`."""
+    return at(block, block.argmax(axis=1))
+
+
+def at(block: Floats, columns: Ints) -> Floats:
+    """One entry of each row."""
+    return block[np.arange(len(block)), columns]
+
+
+def exponentiate(shifted: Floats) -> Floats:
+    """Overwrite rows whose maximum is 0 with their exponentials, and return the row sums."""
+    np.maximum(shifted, LOWEST_EXPONENT, out=shifted)
+    return row_sums(np.exp(shifted, out=shifted))
+
+
+def log_softmax(scores: Floats, out: Floats | None = None) -> Floats:
+    """Log-probabilities in which a row's winner still wins, however narrowly."""
+    out = np.subtract(scores, row_peaks(scores)[:, None], out=out)
+    top = -np.log(exponentiate(out.copy()))[:, None]
+    out += top
+    if np.count_nonzero(tied := out == top) > len(out):
+        tied &= scores < row_peaks(scores)[:, None]
+        out[tied] = np.nextafter(out[tied], -np.inf)
+    return out
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What a model of n rows and K classes is fitted to."""
+
+    labels: Ints  # (n,)
+    weights: Vector  # (n,), summing to 1
+    masked: Mask | None = None  # (n, K): classes ruled out for a row, whatever their score
+
+    def take(self, rows: Ints | slice) -> "Targets":
+        weights = self.weights[rows]
+        return Targets(
+            self.labels[rows], weights / weights.sum(), None if self.masked is None else self.masked[rows]
+        )
+
+    def cross_entropy(self, scores: Floats, block: slice) -> tuple[float, Floats]:
+        """The block's share of the NLL, and the row sums of the exponentials that replace `scores`."""
+        if self.masked is not None:
+            scores[self.masked[block]] = -np.inf
+        scores -= row_peaks(scores)[:, None]
+        true = at(scores, self.labels[block])
+        totals = exponentiate(scores)
+        return float(self.weights[block] @ (np.log(totals, dtype=np.float64) - true)), totals
+
+    def nll(self, logits: Floats, scale: Floats | float = 1.0) -> float:
+        """The weighted NLL of `scale * logits`."""
+        factor = np.asarray(scale, logits.dtype)
+        return float(
+            sum_blocks(
+                lambda block: np.array(self.cross_entropy(logits[block] * factor, block)[0]), logits.shape
+            )
+        )
