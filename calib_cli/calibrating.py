@@ -1,0 +1,198 @@
+"""Calibrating a logit file, state by state, with methods that are fitted now or were saved before."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .calibrators.calibration import Calibration
+from .calibrators.fitting import fit_method
+from .calibrators.method import Method, join_names
+from .calibrators.options import FitOptions
+from .calibrators.planning import plan, scope_to_read
+from .calibrators.scopes import ReplayBuffer, hold_out
+from .calibrators.supply import Facts, Prior, StateSupply
+from .errors import InputError, concerning
+from .importers.per_class import read_per_class
+from .kinds import Kind
+from .notices import counted, note, some, warn
+from .store.reader import LogitFile, State
+from .store.schema import RAW
+
+
+@dataclass
+class Treatment:
+    """One method on one file, and what its fits reported."""
+
+    name: str  # with the calibrators that the file has been through
+    settings: str  # whatever differs from the defaults, such as "vs.ridge=0"
+    source: Method | Calibration
+    fits: list[dict[str, Any]] = field(default_factory=list)  # by state, as JSON values
+    warnings: dict[str, dict[int, str]] = field(default_factory=dict)  # by topic, then by state
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.source.steps
+
+
+class Calibrating:
+    """A file as the options leave it, which fits treatments on its states."""
+
+    def __init__(self, file: LogitFile, options: FitOptions) -> None:
+        self.options = options
+        self._prior = _read_prior(options.prior, file)
+        self.file = self._given = file
+        if options.holdout is not None:
+            self.file = replace(file, index=hold_out(file.index, options.holdout, options.seed))
+        self._buffer = ReplayBuffer(options.rc_fraction, options.rc_size, options.seed)
+        self.facts = Facts.of(self.file)
+        self._latest: tuple[int, StateSupply] | None = None
+
+    @cached_property
+    def source(self) -> str:
+        """A fingerprint of the raw logits, which calibrated copies carry on."""
+        if self._given.footer.history:
+            return str(self._given.footer.history[0].get("source"))
+        last = self._given.states[-1]
+        *_, batch = self._given.batches(last, last.rows[-64:])
+        return hashlib.sha256(batch.logits.tobytes()).hexdigest()[:16]
+
+    def narrow_to(self, number: int | None) -> State:
+        """Work on one state from now on: by default the last."""
+        self.file = self.file.only([self.file.states[-1].number if number is None else number])
+        return self.file.states[0]
+
+    def treatment(self, method: Method) -> Treatment:
+        """Raises `UnsupportedError` unless every state supports `method`."""
+        planned, scopes = method, set()
+        for state in self.file.states if method.steps else ():
+            with concerning(self._where(state)):
+                planned, _ = plan(method, self._supply(state))
+            scopes |= {scope_to_read(step, self._supply(state)) for step in planned.steps}
+        return Treatment(
+            join_names(self.file.method, planned.name), self._settings(planned, "rc" in scopes), method
+        )
+
+    def saved_treatment(self, calibration: Calibration) -> Treatment:
+        """Narrows the file to the states that have the calibrator's classes."""
+        file = self.file
+        with concerning(file.name):
+            suited = [state for state in file.states if state.n_classes == calibration.n_classes]
+            state = (suited or file.states)[-1]
+            features = file.feature_width(state) if file.has_features and calibration.n_features else None
+            calibration.check_sizes(state.n_classes, features)
+            _check_same_input(calibration, file, state)
+        if len(suited) < len(file.states):
+            numbers = [state.number for state in suited]
+            note(f"{file.name}: using only state {some(numbers)}, which has the calibrator's classes.")
+            self.file = file.only(numbers)
+        return Treatment(
+            join_names(file.method, calibration.method), self._settings(Method(()), False), calibration
+        )
+
+    def fit(self, treatment: Treatment, state: State) -> Calibration:
+        calibration = treatment.source
+        if isinstance(calibration, Method):
+            with concerning(self._where(state)):
+                calibration = fit_method(
+                    calibration, self._supply(state), input_kind=_kind(self.file), fitted_on=self.file.method
+                )
+        treatment.fits.append(
+            {"state": state.number, "old_rows": calibration.old_rows, "steps": calibration.diagnostics}
+        )
+        for topic, message in calibration.warnings.items():
+            treatment.warnings.setdefault(topic, {})[state.number] = message
+        return calibration
+
+    def release_rows(self) -> None:
+        """Free the rows that were read for the latest state's fits."""
+        self._latest = None
+
+    def announce(self, treatments: Sequence[Treatment]) -> None:
+        """Warn once for each method and topic, however many states it concerns."""
+        for treatment in treatments:
+            for by_state in treatment.warnings.values():
+                last, message = max(by_state.items())
+                where = f", state {last}" if len(self.file.states) > 1 else ""
+                others = f" (and {counted(len(by_state) - 1, 'other')})" if len(by_state) > 1 else ""
+                warn(f"{self.file.name}, {treatment.name}{where}{others}: {message}")
+
+    def history(self, treatment: Treatment) -> list[dict[str, Any]]:
+        """The file's history, with `treatment` added."""
+        entry = {
+            "method": treatment.name,
+            "settings": treatment.settings,
+            "source": self.source,
+            "corrects_prior": any(step["corrects_prior"] for fit in treatment.fits for step in fit["steps"]),
+            "states": treatment.fits,
+        }
+        return [*self.file.footer.history, entry]
+
+    def recorded_old_rows(self, state: State) -> int:
+        """The most old rows that any calibrator in the file's history was fitted on."""
+        fits = [fit for entry in self.file.footer.history for fit in entry.get("states", ())]
+        return max((fit.get("old_rows", 0) for fit in fits if fit.get("state") == state.number), default=0)
+
+    def _supply(self, state: State) -> StateSupply:
+        if self._latest is None or self._latest[0] != state.number:
+            self._latest = state.number, StateSupply(self.file, state, self.facts, self._prior, self._buffer)
+        return self._latest[1]
+
+    def _where(self, state: State) -> str:
+        return self.file.name if len(self.file.states) == 1 else f"{self.file.name}, state {state.number}"
+
+    def _settings(self, method: Method, replays: bool) -> str:
+        options = self.options
+        given: dict[str, Any] = {
+            f"{step.name}.{key}": value
+            for step in method.steps
+            for key, value in step.changed_settings.items()
+        }
+        given |= {"rc_fraction": options.rc_fraction, "rc_size": options.rc_size} if replays else {}
+        given |= {"prior": Path(options.prior).name} if options.prior and method.steps else {}
+        given |= {"holdout": options.holdout}
+        given |= {"seed": options.seed} if options.seed and (replays or options.holdout) else {}
+        added = [f"{key}={_tidy(value)}" for key, value in given.items() if value is not None]
+        return ",".join(filter(None, [_recorded_settings(self.file), *added]))
+
+
+def _recorded_settings(file: LogitFile) -> str:
+    return str(file.footer.history[-1].get("settings") or "") if file.footer.history else ""
+
+
+def _tidy(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _kind(file: LogitFile) -> Kind:
+    return file.footer.input_kind if file.method == RAW else "log-probabilities"
+
+
+def _read_prior(prior: str | None, file: LogitFile) -> Prior:
+    if prior is None or prior in ("uniform", "val"):
+        return prior
+    if not Path(prior).exists():
+        raise InputError(
+            f"--prior takes uniform, val or a file of class shares, and there is no file '{prior}'."
+        )
+    return read_per_class(Path(prior), file.class_names, "the prior")
+
+
+def _check_same_input(calibration: Calibration, file: LogitFile, state: State) -> None:
+    if file.method != calibration.fitted_on:
+        raise InputError(
+            f"its logits are {file.method}, but the calibrator was fitted on {calibration.fitted_on} ones. "
+            f"Give it the {calibration.fitted_on} file."
+        )
+    calibration.check_kind(_kind(file))
+    named = all(not all(map(str.isdecimal, names)) for names in (state.names, calibration.class_names))
+    if named and state.names != calibration.class_names:
+        ours, theirs = next(
+            pair for pair in zip(state.names, calibration.class_names, strict=True) if len(set(pair)) > 1
+        )
+        raise InputError(
+            f"it has the class '{ours}' where the calibrator has '{theirs}'. "
+            "Put the columns in the calibrator's order, or fit one on this model's own outputs."
+        )

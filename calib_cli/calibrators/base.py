@@ -1,0 +1,149 @@
+"""The two types that a method derives from: its settings, and the result of fitting them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..numerics.blocks import for_blocks
+from ..numerics.convergence import Convergence
+from ..numerics.softmax import log_softmax
+from .evidence import Evidence, Outputs
+
+Scope = Literal["train", "exemplars", "current", "mem", "rc"]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a calibrator must be handed. A file that lacks any of it is refused before the fit starts."""
+
+    scope: Scope | None = None  # the rows to fit on, unless a suffix such as +rc chooses others
+    gallery: Scope | None = None  # the training rows whose features describe the classes
+    counts: bool = False
+    features: bool = False
+    old_and_new: bool = False
+    raw_logits: Literal["required", "preferred"] | None = None
+    optional: frozenset[Literal["rows", "features"]] = frozenset()  # handed over where the file has them
+
+    def describe(self) -> list[str]:
+        wanted = {
+            "counts": self.counts,
+            "features": self.features and "features" not in self.optional,
+            "old and new classes": self.old_and_new,
+            "raw logits": self.raw_logits == "required",
+        }
+        return [name for name, needed in wanted.items() if needed]
+
+
+@dataclass(frozen=True)
+class Calibrator(ABC):
+    """A method's settings, as dataclass fields that `--set` can change. Its docstring describes it."""
+
+    needs: ClassVar[Needs]
+    corrects_prior: ClassVar[bool] = False  # if so, it is refused after another that did
+
+    @abstractmethod
+    def fit(self, evidence: Evidence) -> "Fitted": ...
+
+    def working_bytes(self, n_classes: int, n_features: int) -> int:
+        """The memory that a fit takes beyond its rows, where that can be large."""
+        return 0
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            lowest = setting.metadata.get("lowest")
+            if lowest is not None and not lowest <= value < np.inf:
+                raise InputError(
+                    f"setting '{setting.name}' must be finite and at least {lowest}, not {value}."
+                )
+
+
+def at_least(lowest: float, default: Any) -> Any:
+    """A numeric setting with a lower limit."""
+    return field(default=default, metadata={"lowest": lowest})
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How a fit went."""
+
+    convergence: Convergence | None = None  # None where nothing is optimised
+    details: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # JSON values for people, such as the temperature
+    warnings: Mapping[str, str] = field(default_factory=dict)  # by topic, so that each is shown once a run
+    corrects_prior: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fitted map from a model's outputs to log-probabilities.
+
+    A subclass defines `scores`, and holds its parameters in fields that are numbers, arrays, sequences of
+    arrays or None. That is all it takes to be saved and loaded.
+    """
+
+    kind: ClassVar[str]  # its name in a saved file; by default `module:Class`
+    kinds: ClassVar[dict[str, type["Fitted"]]] = {}
+    min_block_rows: ClassVar[int] = 1
+
+    diagnostics: Diagnostics = field(default=Diagnostics(), kw_only=True)
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        cls.kind = kind or f"{cls.__module__}:{cls.__qualname__}"
+        if kind is None or kind not in cls.kinds:
+            cls.kinds[cls.kind] = cls
+
+    def scores(self, outputs: Outputs) -> Floats:
+        """Log-probabilities up to a constant a row, (n, K). Called on blocks of rows, on threads."""
+        raise NotImplementedError(f"{type(self).__name__} must define scores(outputs)")
+
+    def paper_scores(self, outputs: Outputs) -> Floats:
+        """The values to which Aggarwal et al. apply a softmax to get their confidences."""
+        return self.scores(outputs)
+
+    def log_probs(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+        """Normalised log-probabilities, (n, K), in the precision of the logits."""
+        result = np.empty(outputs.logits.shape, outputs.logits.dtype)
+
+        def on_block(block: slice) -> None:
+            part = outputs.take(block)
+            scores = self.paper_scores(part) if paper else self.scores(part)
+            if part.masked is not None:
+                scores = np.where(part.masked, -np.inf, scores)
+            log_softmax(scores.astype(result.dtype, copy=False), out=result[block])
+
+        for_blocks(on_block, result.shape, min_rows=self.min_block_rows)
+        return result
+
+    @property
+    def n_features(self) -> int | None:
+        """The width of the features that `scores` reads, if it reads any."""
+        return None
+
+    @property
+    def ignores_row_offset(self) -> bool:
+        """Whether logits and their log-probabilities give the same result."""
+        return False
+
+    @property
+    def keeps_ranking(self) -> bool:
+        return False
+
+    def check_shapes(self, n_classes: int) -> None:
+        """Raise `ValueError` if parameters that were loaded from a file do not suit `n_classes`."""
+
+    def with_warnings(self, warnings: Mapping[str, str]) -> Self:
+        merged = {**warnings, **self.diagnostics.warnings}
+        return replace(self, diagnostics=replace(self.diagnostics, warnings=merged))
+
+
+def require_shape(name: str, value: Any, *shapes: tuple[int | None, ...] | None) -> None:
+    """For `check_shapes`. A shape of None allows the parameter to be missing."""
+    if (None if value is None else np.shape(value)) not in shapes:
+        raise ValueError(f"{name} has the wrong shape")

@@ -1,0 +1,130 @@
+"""A fitted chain of calibrators: what `calib.fit` returns and `calib fit` saves."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Ints, as_features
+from ..errors import InputError
+from ..kinds import Kind, as_logits, detect_kind
+from ..notices import warn
+from ..store.schema import RAW
+from .affine import Affine
+from .base import Fitted, Scope
+from .evidence import Outputs
+
+
+@dataclass(frozen=True)
+class FittedStep:
+    name: str
+    scope: Scope | None
+    settings: Mapping[str, Any]
+    n_rows: int
+    fitted: Fitted
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the parameters, as JSON values."""
+        diagnostics = self.fitted.diagnostics
+        return {
+            "name": self.name,
+            "scope": self.scope,
+            "settings": dict(self.settings),
+            "rows": self.n_rows,
+            **(asdict(diagnostics.convergence) if diagnostics.convergence else {}),
+            "corrects_prior": diagnostics.corrects_prior,
+            "details": dict(diagnostics.details),
+        }
+
+
+def through(steps: Sequence[FittedStep], outputs: Outputs) -> Outputs:
+    """`outputs` as the steps leave them."""
+    for step in steps:
+        outputs = Outputs.of(step.fitted.log_probs(outputs), outputs.features)
+    return outputs
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Maps a model's scores, shaped (n, K) or for two classes (n,), to calibrated probabilities."""
+
+    method: str
+    steps: tuple[FittedStep, ...] = field(repr=False)
+    class_names: list[str] = field(repr=False)
+    input_kind: Kind = "logits"
+    fitted_on: str = RAW  # the calibrators that its input had been through
+    old_rows: int = 0  # rows of earlier states that the fit used
+    warnings: Mapping[str, str] = field(default_factory=dict, repr=False)  # by topic
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def n_features(self) -> int | None:
+        """The width of the features that it needs beside the logits, if any."""
+        return next((step.fitted.n_features for step in self.steps if step.fitted.n_features), None)
+
+    @property
+    def diagnostics(self) -> list[dict[str, Any]]:
+        """For each step: its rows, `converged`, `loss_before`, `loss_after`, and `details` such as T."""
+        return [step.summary() for step in self.steps]
+
+    @property
+    def converged(self) -> bool:
+        return all(step.get("converged", True) for step in self.diagnostics)
+
+    def log_probs(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+        self.check_sizes(
+            outputs.logits.shape[1], None if outputs.features is None else outputs.features.shape[1]
+        )
+        last = self.steps[-1].fitted if self.steps else Affine()
+        outputs = through(self.steps[:-1], outputs)
+        return last.log_probs(outputs, paper=True) if paper else last.log_probs(outputs)
+
+    def predict_log_proba(self, scores: Any, features: Any = None, *, kind: str | None = None) -> Floats:
+        """Log-probabilities, (n, K). `scores` are of the kind fitted on, unless `kind` says otherwise."""
+        logits, found = as_logits(scores, kind or self.input_kind)
+        self.check_kind(found)
+        if kind is None and found == "logits" and len(logits) > 1 and detect_kind(logits) == "probabilities":
+            warn("these scores look like probabilities, but were read as logits. Say which with kind=.")
+        return self.log_probs(
+            Outputs.of(logits, None if features is None else as_features(features, len(logits)))
+        )
+
+    def predict_proba(self, scores: Any, features: Any = None, *, kind: str | None = None) -> Floats:
+        """Probabilities, (n, K)."""
+        return np.exp(self.predict_log_proba(scores, features, kind=kind))
+
+    def predict(self, scores: Any, features: Any = None, *, kind: str | None = None) -> Ints:
+        """The most probable class of each row, (n,)."""
+        return np.asarray(self.predict_log_proba(scores, features, kind=kind).argmax(axis=1))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, which `calib.load` and `calib apply --calibrator` read."""
+        from .saved import save
+
+        save(self, path)
+
+    def check_sizes(self, n_classes: int, n_features: int | None) -> None:
+        if n_classes != self.n_classes:
+            raise InputError(
+                f"the calibrator was fitted on {self.n_classes} classes, but these rows have {n_classes}. "
+                "Fit one on this model's own outputs."
+            )
+        if self.n_features not in (None, n_features):
+            raise InputError(
+                f"the calibrator ({self.method}) needs {self.n_features} features a row, but these rows have "
+                f"{n_features or 'none'}. Give the same model's features, or fit one without features."
+            )
+
+    def check_kind(self, kind: Kind) -> None:
+        """Log-probabilities are logits less a constant a row, which matters to some methods."""
+        differs = (kind == "logits") != (self.input_kind == "logits")
+        if differs and self.steps and not self.steps[0].fitted.ignores_row_offset:
+            raise InputError(
+                f"the calibrator ({self.method}) was fitted on {self.input_kind}, but these are {kind}. "
+                f"Give it {self.input_kind}, or fit it again on {kind}."
+            )

@@ -1,0 +1,144 @@
+"""What a calibrator is handed. It is plain data, and holds nothing about a test row's label or origin."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from ..errors import InputError
+from ..notices import some
+from ..numerics.blocks import Vector, map_blocks
+from ..numerics.softmax import Targets
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gave for n examples and K classes."""
+
+    logits: Floats  # (n, K), all finite
+    features: Floats | None = None  # (n, D)
+    masked: Mask | None = None  # (n, K): where the model gave -inf, for which `logits` has the row's lowest
+
+    @classmethod
+    def of(cls, logits: Floats, features: Floats | None = None) -> "Outputs":
+        """Set any -inf aside, so that no method has to do arithmetic on it."""
+        if min(map_blocks(lambda block: logits[block].min(), logits.shape), default=0) > -np.inf:
+            return cls(logits, features)
+        masked = np.isneginf(logits)
+        lowest = logits.min(axis=1, keepdims=True, where=~masked, initial=np.inf)
+        return cls(np.where(masked, lowest, logits), features, masked)
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    @property
+    def required_features(self) -> Floats:
+        if self.features is None:
+            raise InputError("this calibrator needs the features of each row, as well as its logits.")
+        return self.features
+
+    def take(self, rows: Ints | slice) -> "Outputs":
+        features = None if self.features is None else self.features[rows]
+        return Outputs(self.logits[rows], features, None if self.masked is None else self.masked[rows])
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The K classes that a state has seen."""
+
+    names: list[str]
+    is_new: Mask
+    counts: Floats | None  # training examples in this state
+    prior: Vector  # the distribution expected in use
+    prior_is_given: bool = False  # by the user, rather than by default
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def required_counts(self) -> Floats:
+        if self.counts is None:
+            raise InputError("this calibrator needs the number of training examples of each class.")
+        return self.counts
+
+    def named(self, chosen: Mask) -> str:
+        """For messages, such as "2 of 10 classes (cat, dog)"."""
+        names = [name for name, is_chosen in zip(self.names, chosen, strict=True) if is_chosen]
+        return f"{len(names)} of {len(self)} classes ({some(names)})"
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Features of training examples, which describe the classes."""
+
+    features: Floats  # (m, D)
+    labels: Ints  # (m,)
+    n_classes: int
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.labels, minlength=self.n_classes)
+
+    @cached_property
+    def means(self) -> Vector:
+        """Each class's mean unit feature, (K, D); zero for a class without examples."""
+        order = np.argsort(self.labels, kind="stable")
+        members = np.split(order, np.cumsum(self.sizes)[:-1])
+        sums = np.stack([unit(self.features[rows]).sum(axis=0, dtype=np.float64) for rows in members])
+        means: Vector = sums / np.maximum(self.sizes, 1)[:, None]
+        return means
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The n labelled rows of a calibrator's scope, and what is known about the classes."""
+
+    outputs: Outputs
+    labels: Ints  # (n,)
+    weights: Vector  # (n,), summing to 1
+    classes: Classes
+    gallery: Gallery | None = None
+    prior_is_corrected: bool = False  # by an earlier step
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def logits(self) -> Floats:
+        return self.outputs.logits
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.labels, self.weights, self.outputs.masked)
+
+    @property
+    def effective_size(self) -> float:
+        """How many equally weighted rows these are worth."""
+        return float(1 / (self.weights @ self.weights))
+
+    def take(self, rows: Ints) -> Self:
+        weights = self.weights[rows] / self.weights[rows].sum()
+        return replace(self, outputs=self.outputs.take(rows), labels=self.labels[rows], weights=weights)
+
+    def balanced(self) -> Self:
+        """The same rows, weighted to the prior.
+
+        Old and new classes each get their share of the prior as a group, so that a group does not lose
+        weight because some of its classes have no rows.
+        """
+        sizes = np.bincount(self.labels, minlength=len(self.classes))
+        share = np.where(sizes > 0, self.classes.prior, 0)
+        for group in (self.classes.is_new, ~self.classes.is_new):
+            if share[group].any():
+                share[group] *= self.classes.prior[group].sum() / share[group].sum()
+        weights = share[self.labels] / sizes[self.labels]
+        return replace(self, weights=weights / weights.sum())
+
+
+def unit(features: Floats) -> Floats:
+    """Rows of length 1. A row of zeros stays as it is."""
+    lengths = np.sqrt(np.vecdot(features, features))
+    units: Floats = features / np.maximum(lengths, 1e-12)[:, None]
+    return units

@@ -1,0 +1,136 @@
+"""Fitting a chain: each step is handed the rows of its scope, as the steps before it leave them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import UnsupportedError
+from ..kinds import Kind
+from ..notices import counted
+from ..store.schema import RAW
+from .base import Fitted, Scope
+from .calibration import Calibration, FittedStep, through
+from .evidence import Evidence, Outputs
+from .method import Method, Step
+from .planning import plan, scope_to_read
+from .supply import Supply
+
+_TOLERATED_DROP = 0.02
+_SCREEN_SIZE = 1 << 19  # numbers
+
+
+def fit_method(
+    method: Method, supply: Supply, *, input_kind: Kind = "logits", fitted_on: str = RAW
+) -> Calibration:
+    method, warnings = plan(method, supply)
+    steps: list[FittedStep] = []
+    scopes: set[Scope] = set()
+    for step in method.steps:
+        scope = scope_to_read(step, supply)
+        evidence = _evidence(step, scope, supply, steps)
+        fitted = step.calibrator.fit(evidence)
+        warnings |= _caveats(step, scope, supply, evidence, fitted) | dict(fitted.diagnostics.warnings)
+        steps.append(FittedStep(step.name, scope, asdict(step.calibrator), len(evidence), fitted))
+        scopes |= {used for used in (scope, evidence.gallery and step.calibrator.needs.gallery) if used}
+    return Calibration(
+        method=method.name,
+        steps=tuple(steps),
+        class_names=supply.classes.names,
+        input_kind=input_kind,
+        fitted_on=fitted_on,
+        old_rows=supply.old_rows(scopes) if scopes else 0,
+        warnings=warnings | _check_accuracy(steps, supply),
+    )
+
+
+def _evidence(step: Step, scope: Scope | None, supply: Supply, earlier: Sequence[FittedStep]) -> Evidence:
+    needs = step.calibrator.needs
+    gallery = supply.gallery(needs.gallery) if needs.gallery and supply.facts.has_features else None
+    labels: Ints
+    if scope is None:
+        outputs, labels = Outputs(np.empty((0, len(supply.classes)), np.float32)), np.empty(0, np.int64)
+    else:
+        features = (needs.features and supply.facts.has_features) or _read_features(earlier)
+        outputs, labels = _attainable(*supply.rows(scope, features=features))
+        outputs = through(earlier, outputs)
+    corrected = supply.facts.prior_is_corrected or any(s.fitted.diagnostics.corrects_prior for s in earlier)
+    if corrected and step.calibrator.corrects_prior:
+        raise UnsupportedError(f"{step.name} would correct the class prior a second time. Leave it out.")
+    weights = np.full(len(labels), 1 / max(1, len(labels)))
+    return Evidence(outputs, labels, weights, supply.classes, gallery, corrected)
+
+
+def _read_features(steps: Sequence[FittedStep]) -> bool:
+    return any(step.fitted.n_features is not None for step in steps)
+
+
+def _attainable(outputs: Outputs, labels: Ints) -> tuple[Outputs, Ints]:
+    """Leave out rows whose true class is masked: no fit can give it any probability."""
+    if outputs.masked is None:
+        return outputs, labels
+    rows = np.flatnonzero(~outputs.masked[np.arange(len(labels)), labels])
+    if not rows.size:
+        raise UnsupportedError(
+            "every row to fit on has a logit of -inf for its true class. Check the labels."
+        )
+    return outputs.take(rows), labels[rows]
+
+
+def _caveats(
+    step: Step, scope: Scope | None, supply: Supply, evidence: Evidence, fitted: Fitted
+) -> dict[str, str]:
+    if scope is None or not len(evidence):
+        return {}
+    caveats = {}
+    if scope != step.scope:
+        caveats["scope"] = f"there are no train rows, so {step.name} was fitted on validation rows."
+    if dropped := supply.size(scope) - len(evidence):
+        caveats["masked"] = f"left out {counted(dropped, 'row')} whose true class has a logit of -inf."
+    if (missing := np.bincount(evidence.labels, minlength=len(evidence.classes)) == 0).any():
+        can_replay = (
+            scope != "rc" and (missing & ~evidence.classes.is_new).any() and supply.facts.is_class_incremental
+        )
+        fix = (
+            "Adding +rc would replay validation rows of old classes."
+            if can_replay
+            else "More rows would help."
+        )
+        caveats["missing"] = (
+            f"the rows that {step.name} was fitted on lack {evidence.classes.named(missing)}. {fix}"
+        )
+    if (convergence := fitted.diagnostics.convergence) and not convergence.converged:
+        fix = (
+            f" Raise {step.name}.max_iterations with --set."
+            if hasattr(step.calibrator, "max_iterations")
+            else ""
+        )
+        caveats["convergence"] = (
+            f"{step.name} had not converged after {convergence.iterations} iterations.{fix}"
+        )
+    return caveats
+
+
+def _check_accuracy(steps: Sequence[FittedStep], supply: Supply) -> dict[str, str]:
+    """Outside class-incremental runs, a loss of validation accuracy usually means the wrong prior."""
+    if (
+        supply.facts.is_class_incremental
+        or all(s.fitted.keeps_ranking for s in steps)
+        or not supply.size("mem")
+    ):
+        return {}
+    outputs, labels = supply.rows("mem", features=_read_features(steps))
+    # A sample clears most fits, at a fraction of the cost.
+    stride = max(1, min(outputs.logits.size // _SCREEN_SIZE, len(labels) // 500))
+    for rows, limit in ((slice(None, None, stride), _TOLERATED_DROP / 4), (slice(None), _TOLERATED_DROP)):
+        part = outputs.take(rows)
+        before, after = (
+            np.mean(o.logits.argmax(axis=1) == labels[rows]) for o in (part, through(steps, part))
+        )
+        if before - after <= limit:
+            return {}
+    return {
+        "accuracy": f"the fit lowers validation accuracy from {before:.1%} to {after:.1%}. If the validation "
+        "rows have the class frequencies that you expect in use, aim at them with --prior val, or use ts."
+    }

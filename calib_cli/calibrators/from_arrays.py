@@ -1,0 +1,116 @@
+"""Fitting on a caller's own arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import UNLABELLED, Mask, as_array, as_features, as_labels, as_per_class
+from ..errors import InputError, concerning
+from ..kinds import as_logits
+from ..notices import warn
+from .base import Calibrator
+from .calibration import Calibration
+from .evidence import Classes, Gallery, Outputs
+from .fitting import fit_method
+from .method import Method, Step, parse_methods
+from .options import FitOptions
+from .supply import ArraySupply, Facts, expected_distribution
+
+
+def fit(
+    method: str | Calibrator,
+    logits: Any,
+    labels: Any,
+    *,
+    counts: Any = None,
+    features: Any = None,
+    new_classes: Any = None,
+    prior: Any = None,
+    train_features: Any = None,
+    train_labels: Any = None,
+    kind: str | None = None,
+    class_names: Iterable[object] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Calibration:
+    """Fit a calibrator on validation rows, given as arrays, lists or tensors.
+
+    Args:
+        method: A name such as "ts", a chain such as "th+ts", or a `Calibrator` of your own.
+        logits: (n, K), or (n,) for two classes. Probabilities and log-probabilities are recognised.
+        labels: (n,) class indices, or (n, K) one-hot. Rows labelled -1 are left out.
+        counts: (K,) training examples of each class, for th, fj and blend.
+        features: (n, D) penultimate-layer outputs of the same rows, for nem, bal and blend.
+        new_classes: The classes that arrived last, as indices or a (K,) mask, for mb, bic and blend.
+        prior: The distribution expected in use: "uniform", "val" or (K,) shares.
+        train_features: (m, D) features of training examples, from which nem and blend describe the
+            classes. Without them nem uses `features`, and blend does without.
+        train_labels: (m,) their classes.
+        kind: "logits", "log-probabilities" or "probabilities", to override what is recognised.
+        class_names: K names, which a saved calibrator checks against a file's.
+        settings: Such as {"vs.ridge": 0}.
+    """
+    scores, found = as_logits(logits, kind)
+    indices, n_classes = as_labels(labels, scores.shape), scores.shape[1]
+    outputs = Outputs.of(scores, None if features is None else as_features(features, len(scores)))
+    if (indices == UNLABELLED).any():
+        labelled = np.flatnonzero(indices != UNLABELLED)
+        outputs, indices = outputs.take(labelled), indices[labelled]
+    is_new = _new_mask(new_classes, n_classes)
+    facts = Facts(
+        bool(is_new.any() and not is_new.all()), features is not None, is_normalised=found != "logits"
+    )
+    names = [str(name) for name in (range(n_classes) if class_names is None else class_names)]
+    if len(names) != n_classes:
+        raise InputError(f"class_names has {len(names)} entries for {n_classes} classes. Give one each.")
+    classes = Classes(
+        names=names,
+        is_new=is_new,
+        counts=None if counts is None else as_per_class(counts, "counts", n_classes),
+        prior=expected_distribution(prior, indices, n_classes, facts),
+        prior_is_given=prior is not None,
+    )
+    supply = ArraySupply(outputs, indices, classes, facts, _gallery(train_features, train_labels, outputs))
+    calibration = fit_method(_as_method(method, settings or {}), supply, input_kind=found)
+    for warning in calibration.warnings.values():
+        warn(warning)
+    return calibration
+
+
+def _as_method(method: str | Calibrator, settings: Mapping[str, Any]) -> Method:
+    if isinstance(method, Calibrator):
+        if settings:
+            raise InputError(
+                "settings go with a method's name. Give a calibrator its settings as you create it."
+            )
+        return Method((Step(f"{type(method).__module__}:{type(method).__qualname__}", method),))
+    if "," in method:
+        raise InputError(f"fit takes one method, not '{method}'. Call it once for each.")
+    return parse_methods([method], FitOptions(set=[f"{key}={value}" for key, value in settings.items()]))[0]
+
+
+def _new_mask(new_classes: Any, n_classes: int) -> Mask:
+    if new_classes is None:
+        return np.ones(n_classes, np.bool_)
+    given = as_array(new_classes, "new_classes")
+    if given.dtype == np.bool_:
+        return as_per_class(given, "new_classes", n_classes) > 0
+    with concerning("new_classes"):
+        return np.isin(np.arange(n_classes), as_labels(given, (len(given), n_classes)))
+
+
+def _gallery(features: Any, labels: Any, outputs: Outputs) -> Gallery | None:
+    if features is None and labels is None:
+        return None
+    if features is None or labels is None or outputs.features is None:
+        raise InputError("train_features and train_labels go together, and need features for the other rows.")
+    n_classes = outputs.logits.shape[1]
+    with concerning("train_features and train_labels"):
+        indices = as_labels(labels, (len(labels), n_classes))
+        vectors = as_features(features, len(indices))
+        if vectors.shape[1] != outputs.features.shape[1]:
+            raise InputError(
+                f"they are {vectors.shape[1]} wide, but features are {outputs.features.shape[1]}."
+            )
+    labelled = indices != UNLABELLED
+    return Gallery(vectors[labelled], indices[labelled], n_classes)

@@ -1,0 +1,135 @@
+"""Reading a method's name, such as `th+ts+rc`, and its settings."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import takewhile
+from typing import Any, get_args
+
+from ..errors import InputError, concerning, unknown
+from ..plugins import resolve
+from ..store.schema import RAW
+from .base import Calibrator, Scope
+from .options import FitOptions
+from .registry import CALIBRATORS
+
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+Settings = Mapping[str, Mapping[str, Any]]  # by calibrator, then by key
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    calibrator: Calibrator
+    suffix: Scope | None = None
+
+    @property
+    def scope(self) -> Scope | None:
+        return self.suffix or self.calibrator.needs.scope
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        defaults = {setting.name: setting.default for setting in fields(self.calibrator)}
+        return {key: value for key, value in asdict(self.calibrator).items() if value != defaults[key]}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A chain of calibrators, each fitted on the output of the one before. `raw` is the empty chain."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def name(self) -> str:
+        """A suffix covers the fitted steps since the suffix before it."""
+        words: list[str] = []
+        pending: Scope | None = None
+        for step in reversed(self.steps):
+            if step.scope is not None and (step.suffix or pending) and step.scope != pending:
+                words.insert(len(words) if pending else 0, pending := step.scope)
+            words.append(step.name)
+        return "+".join(reversed(words)) or RAW
+
+    def with_suffix(self, scope: Scope) -> "Method":
+        """Set the scope of every fitted step that has no suffix yet."""
+        return Method(tuple(replace(s, suffix=s.suffix or scope) if s.scope else s for s in self.steps))
+
+
+def join_names(earlier: str, added: str) -> str:
+    """The name of a file's method after one more. `earlier` comes from the file, so it is never parsed."""
+    if RAW in (earlier, added):
+        return added if earlier == RAW else earlier
+    uncovered = takewhile(lambda word: word not in SCOPES, reversed(earlier.split("+")))
+    defaults = [
+        scope for word in uncovered if word in CALIBRATORS and (scope := CALIBRATORS[word].needs.scope)
+    ]
+    # A suffix of `added` would claim the earlier steps too, unless they get one of their own.
+    closing = defaults[:1] if set(added.split("+")) & set(SCOPES) else []
+    return "+".join([earlier, *closing, added])
+
+
+def parse_methods(names: Iterable[str], options: FitOptions) -> list[Method]:
+    """The distinct methods among `names`, each of which may be a list with commas."""
+    texts = [text.strip() for name in names for text in name.split(",")]
+    settings = _parse_settings(options.set or [])
+    methods = [parse_method(text, settings, seed=options.seed) for text in texts]
+    used = {step.name for method in methods for step in method.steps}
+    if unused := [name for name in settings if name not in used]:
+        resolve("method", unused[0], CALIBRATORS, Calibrator)
+        raise InputError(f"--set names {unused[0]}, which is not among the methods ({', '.join(texts)}).")
+    if options.rc:
+        methods = [method.with_suffix("rc") for method in methods]
+    return list({method.name: method for method in methods}.values())
+
+
+def parse_method(text: str, settings: Settings | None = None, *, seed: int = 0) -> Method:
+    method = Method(())
+    for position, word in enumerate(word.strip() for word in text.split("+")):
+        if word in SCOPES and position == 0:
+            raise InputError(f"'{word}' is a suffix, not a method. Put a method before it, as in ts+{word}.")
+        if word in SCOPES:
+            method = method.with_suffix(word)
+        elif word not in CALIBRATORS and ":" not in word:
+            raise unknown("method", word, [*CALIBRATORS, *(SCOPES if position else ())])
+        elif word != RAW:
+            kind = resolve("method", word, CALIBRATORS, Calibrator)
+            step = Step(word, _configure(word, kind, (settings or {}).get(word, {}), seed))
+            method = Method((*method.steps, step))
+    return method
+
+
+def _parse_settings(assignments: Sequence[str]) -> Settings:
+    settings: dict[str, dict[str, str]] = {}
+    for assignment in assignments:
+        target, equals, value = assignment.partition("=")
+        name, _, key = target.strip().rpartition(".")
+        if not (equals and name and key):
+            raise InputError(f"--set takes METHOD.KEY=VALUE, such as vs.ridge=0, not '{assignment}'.")
+        settings.setdefault(name, {})[key.replace("-", "_")] = value.strip()
+    return settings
+
+
+def _configure(name: str, kind: type[Calibrator], given: Mapping[str, Any], seed: int) -> Calibrator:
+    defaults = {setting.name: setting.default for setting in fields(kind)}
+    with concerning(name):
+        if wrong := [key for key in given if key not in defaults]:
+            raise unknown("setting", wrong[0], defaults)
+        values = {key: _convert(key, value, defaults[key]) for key, value in given.items()}
+        try:
+            return kind(**({"seed": seed} if "seed" in defaults else {}) | values)
+        except TypeError as error:
+            raise InputError(f"cannot be created: {error}. Give every setting a default.") from error
+
+
+def _convert(key: str, value: Any, default: Any) -> Any:
+    """Read text as the type of the setting's default."""
+    if not isinstance(value, str) or isinstance(default, str):
+        return value
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "false": False}[value.lower()]
+        return type(default)(value) if isinstance(default, int | float) else json.loads(value)
+    except (KeyError, ValueError):
+        if isinstance(default, int | float):
+            raise InputError(f"setting '{key}' takes a value like {default}, not '{value}'.") from None
+        return value

@@ -1,0 +1,36 @@
+"""The calibrators by name."""
+
+from .auto import Auto
+from .balanced_head import BalancedHead
+from .base import Calibrator
+from .bias_correction import BiasCorrection
+from .blend import Blend
+from .fisher_jenks import FisherJenks
+from .isotonic import Isotonic
+from .mean_batch import MeanBatch
+from .nearest_mean import NearestMean
+from .platt import Platt
+from .raw import Raw
+from .scaling import MatrixScaling, VectorScaling
+from .structured import StructuredMatrix, StructuredVector
+from .temperature import Temperature
+from .threshold import Threshold
+
+CALIBRATORS: dict[str, type[Calibrator]] = {
+    "raw": Raw,
+    "iso": Isotonic,
+    "pl": Platt,
+    "th": Threshold,
+    "nem": NearestMean,
+    "bal": BalancedHead,
+    "mb": MeanBatch,
+    "fj": FisherJenks,
+    "bic": BiasCorrection,
+    "ts": Temperature,
+    "vs": VectorScaling,
+    "ms": MatrixScaling,
+    "svs": StructuredVector,
+    "sms": StructuredMatrix,
+    "blend": Blend,
+    "auto": Auto,
+}
