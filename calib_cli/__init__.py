@@ -8,19 +8,53 @@ Names load on first use, so that `calib --help` does not wait for NumPy.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Affine": "calibrators.affine",
     "CalibError": "errors",
     "CalibWarning": "notices",
+    "Calibration": "calibrators.calibration",
+    "Calibrator": "calibrators.base",
+    "Diagnostics": "calibrators.base",
+    "Evidence": "calibrators.evidence",
+    "Fitted": "calibrators.base",
     "InputError": "errors",
+    "Needs": "calibrators.base",
+    "Outputs": "calibrators.evidence",
     "Recorder": "store.recorder",
+    "evaluate": "api",
+    "fit": "calibrators.from_arrays",
+    "load": "calibrators.saved",
+    "report": "api",
 }
 
+if TYPE_CHECKING:
+    from .api import evaluate as evaluate
+    from .api import report as report
+    from .calibrators.affine import Affine as Affine
+    from .calibrators.base import Calibrator as Calibrator
+    from .calibrators.base import Diagnostics as Diagnostics
+    from .calibrators.base import Fitted as Fitted
+    from .calibrators.base import Needs as Needs
+    from .calibrators.calibration import Calibration as Calibration
+    from .calibrators.evidence import Evidence as Evidence
+    from .calibrators.evidence import Outputs as Outputs
+    from .calibrators.from_arrays import fit as fit
+    from .calibrators.saved import load as load
+    from .errors import CalibError as CalibError
+    from .errors import InputError as InputError
+    from .notices import CalibWarning as CalibWarning
+    from .store.recorder import Recorder as Recorder
+else:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_HOMES]

@@ -19,6 +19,13 @@ from .errors import CalibError
 # These modules import nothing heavy until their command runs.
 COMMANDS = {
     "train": "calib_trainers.command:train",
+    "import": "calib_cli.commands.import_:import_",
+    "apply": "calib_cli.commands.apply:apply",
+    "report": "calib_cli.commands.report:report",
+    "fit": "calib_cli.commands.fit:fit",
+    "export": "calib_cli.commands.export:export",
+    "inspect": "calib_cli.commands.inspect:inspect",
+    "methods": "calib_cli.commands.methods:methods",
 }
 HELP = """Fix and measure the bias and overconfidence of a classifier, without retraining it.
 

@@ -16,7 +16,7 @@ def with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for name, p in own.items() if name not in groups]
     for group in groups.values():
         for field in fields(group):
-            option = typer.Option("--" + field.name.replace("_", "-"), **field.metadata)
+            option = typer.Option("--" + field.name.strip("_").replace("_", "-"), **field.metadata)
             annotation = Annotated[field.type, option]  # type: ignore[name-defined]
             kind = inspect.Parameter.KEYWORD_ONLY
             parameters.append(

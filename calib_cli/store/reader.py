@@ -46,7 +46,7 @@ class State:
         return self.index.take(np.searchsorted(self.rows, rows))
 
     def rows_of(self, split: Split) -> Ints:
-        return self.rows[self.index.split == split]
+        return self.rows[np.equal(self.index.split, split)]
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class LogitFile:
             footer, index, method = _read_heads(sources)
             if any(was_altered(source.metadata) for source in sources):
                 warn(f"{name}: its footer was edited or damaged after calib wrote it. Check `calib inspect`.")
+            if not footer.complete:
+                warn(f"{name}: it holds only the first states of a run that had not finished.")
             footer = replace(footer, widths=_widths(sources, footer, index))
             _check_labels(index, footer)
             class_origin = _class_origin(footer, index, classes_per_state)

@@ -1,0 +1,104 @@
+"""`calib.evaluate` and `calib.report`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from .arrays import UNLABELLED, as_labels
+from .calibrators.calibration import Calibration
+from .calibrators.options import FitOptions
+from .calibrators.saved import load
+from .errors import InputError, unknown
+from .importers.finding import find
+from .importers.options import ReadOptions
+from .kinds import as_logits
+from .metrics.binning import check_bins
+from .metrics.summary import measure
+from .metrics.tally import Tally
+from .reports.gathering import Request, gather
+from .reports.options import ScoreOptions
+from .reports.records import records
+from .store.schema import RAW
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+def evaluate(logits: Any, labels: Any, bins: int = 15, *, kind: str | None = None) -> dict[str, Any]:
+    """Accuracy and calibration, under the keys of `calib report --format json`.
+
+    Args:
+        logits: (n, K), or (n,) for two classes. Probabilities and log-probabilities are recognised.
+        labels: (n,) class indices, or (n, K) one-hot. Rows labelled -1 are left out, and counted.
+        bins: Of the ECE and its relatives.
+        kind: "logits", "log-probabilities" or "probabilities", to override what is recognised.
+    """
+    scores, _ = as_logits(logits, kind)
+    indices = as_labels(labels, scores.shape)
+    labelled = indices != UNLABELLED
+    if not labelled.any():
+        raise InputError("there is no labelled row to score.")
+    tally = Tally(scores.shape[1], check_bins(bins))
+    tally.add(scores if labelled.all() else scores[labelled], indices[labelled])
+    return {
+        "file": None,
+        "method": RAW,
+        **measure(tally.outcomes(), bins, tally.classwise_ece()),
+        "bins": bins,
+        "protocol": "single",
+        "rows": int(np.count_nonzero(labelled)),
+        "unlabelled": int(np.count_nonzero(~labelled)),
+    }
+
+
+def report(
+    files: PathLike | Iterable[PathLike],
+    methods: str | Iterable[str] = (),
+    *,
+    per_state: bool = False,
+    calibrator: Calibration | PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> "pd.DataFrame":
+    """What `calib report --format json` prints, with one row for each file and method.
+
+    Args:
+        files: Files of any format that calib reads, or folders to search.
+        methods: Names such as "th" or "ts+rc", or "all", to fit in memory. By default each file as it is.
+        per_state: One row for each state too.
+        calibrator: A fitted or saved calibrator to apply.
+        settings: Such as {"vs.ridge": 0}.
+        options: The command's other flags, such as `bins=10`, `protocol="final"` or `holdout=0.2`.
+    """
+    import pandas as pd
+
+    if settings:
+        options["set"] = [f"{key}={value}" for key, value in settings.items()]
+    reading, fitting, scoring = _sort_into((ReadOptions, FitOptions, ScoreOptions), options)
+    saved = calibrator if calibrator is None or isinstance(calibrator, Calibration) else load(calibrator)
+    request = Request(
+        [methods] if isinstance(methods, str) else list(methods), saved, reading, fitting, scoring
+    )
+    inputs = find([files] if isinstance(files, str | os.PathLike) else files)
+    return pd.DataFrame(records(gather(inputs, request), per_state=per_state))
+
+
+def _sort_into(groups: Sequence[type[Any]], options: Mapping[str, Any]) -> list[Any]:
+    """One instance of each options class, from keywords that may belong to any of them."""
+    known = {field.name: (group, field.type) for group in groups for field in fields(group)}
+    if wrong := [name for name in options if name not in known]:
+        raise unknown("option", wrong[0], known)
+    values = {
+        name: Path(value) if value is not None and Path in get_args(known[name][1]) else value
+        for name, value in options.items()
+    }
+    return [
+        group(**{name: value for name, value in values.items() if known[name][0] is group})
+        for group in groups
+    ]

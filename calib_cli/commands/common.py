@@ -1,0 +1,60 @@
+"""Arguments and options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import unknown
+from ..flags import flag
+from ..plugins import import_users_module
+
+if TYPE_CHECKING:
+    from ..calibrators.calibration import Calibration
+    from ..importers.finding import Input
+    from ..importers.options import ReadOptions
+    from ..store.reader import LogitFile
+
+Files = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="FILES", help="Files or folders; - for data on stdin. By default, piped paths."),
+]
+File = Annotated[
+    str | None,
+    typer.Argument(metavar="FILE", help="A file; - for data on stdin. By default, a piped path."),
+]
+LastState = Annotated[int | None, typer.Option("--state", metavar="N", help="The state to use [the last].")]
+TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table or json.")]
+
+
+@dataclass(frozen=True)
+class SavedOptions:
+    calibrator: Path | None = flag(None, "A calibrator that `calib fit` saved.", "FILE")
+    import_: list[str] | None = flag(None, "Your module that defines the saved calibrator's class.", "MODULE")
+
+    def load(self) -> "Calibration | None":
+        for module in self.import_ or ():
+            import_users_module(module)
+        if self.calibrator is None:
+            return None
+        from ..calibrators.saved import load
+
+        return load(self.calibrator)
+
+
+def choice(kind: str, name: str, choices: tuple[str, ...]) -> str:
+    if name not in choices:
+        raise unknown(kind, name, choices)
+    return name
+
+
+def open_logits(given: "Input", reading: "ReadOptions") -> "LogitFile":
+    """For the commands that need the scores of every class."""
+    from ..importers.opening import TopLabelFile, open_input
+    from ..reports.gathering import no_scores
+
+    file = open_input(given.path, reading, given.name)
+    if isinstance(file, TopLabelFile):
+        raise no_scores(file)
+    return file

@@ -1,0 +1,61 @@
+"""What `calib inspect` says about a file, after reading all of it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import UNLABELLED
+from ..calibrating import Calibrating
+from ..calibrators.method import parse_method
+from ..calibrators.options import FitOptions
+from ..calibrators.registry import CALIBRATORS
+from ..errors import UnsupportedError
+from ..store.reader import LogitFile, State
+from ..store.schema import FORMAT, Split
+from .evaluation import protocol_of
+from .options import ScoreOptions
+
+
+def describe(file: LogitFile) -> dict[str, Any]:
+    """Raises `InputError` if any page or value is damaged."""
+    for state in file.states:
+        for _ in file.batches(state, state.rows, features=file.has_features):
+            pass
+    calibrating = Calibrating(file, FitOptions())
+    unsupported = {}
+    for name in CALIBRATORS:
+        try:
+            calibrating.treatment(parse_method(name))
+        except UnsupportedError as reason:
+            unsupported[name] = str(reason).removeprefix(file.name).lstrip(":, ")
+    return {
+        "file": file.name,
+        "format": FORMAT,
+        "complete": file.footer.complete,
+        "method": file.method,
+        "input_kind": file.footer.input_kind,
+        "protocol": protocol_of(calibrating, ScoreOptions()).name,
+        "rows": len(file.index),
+        "classes": len(file.class_origin),
+        "features": file.feature_width(file.states[-1]) if file.has_features else None,
+        "run": dict(file.footer.run),
+        "class_names": file.class_names,
+        "class_origin": file.class_origin.tolist(),
+        "states": [_describe_state(state) for state in file.states],
+        "history": file.footer.history,
+        "supported": [name for name in CALIBRATORS if name not in unsupported],
+        "unsupported": unsupported,
+    }
+
+
+def _describe_state(state: State) -> dict[str, Any]:
+    index = state.index
+    return {
+        "state": state.number,
+        "classes": state.n_classes,
+        "new_classes": int(state.is_new.sum()),
+        **{str(split): int(np.count_nonzero(index.split == split)) for split in Split},
+        "kept": int(index.kept.sum()),
+        "unlabelled": int(np.count_nonzero(index.label == UNLABELLED)),
+        "class_counts": None if state.counts is None else state.counts.tolist(),
+    }

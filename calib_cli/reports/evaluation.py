@@ -1,0 +1,105 @@
+"""The results of several methods on one file, from one pass over its test rows. Writes nothing."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..arrays import UNLABELLED
+from ..calibrating import Calibrating, Treatment
+from ..calibrators.evidence import Outputs
+from ..errors import InputError
+from ..importers.opening import TopLabelFile
+from ..metrics.outcomes import Outcomes
+from ..metrics.summary import measure
+from ..notices import counted, note, warn
+from ..store.schema import RAW, Split
+from .options import ScoreOptions
+from .protocol import Protocol
+from .results import Result, ScoredRows, StateResult
+from .scoring import Scorer
+
+
+def protocol_of(calibrating: Calibrating, options: ScoreOptions) -> Protocol:
+    file = calibrating.file
+    return Protocol.choose(options, recorded=file.footer.run.get("protocol"), n_states=len(file.states))
+
+
+def evaluate_file(
+    calibrating: Calibrating,
+    treatments: Sequence[Treatment],
+    options: ScoreOptions,
+    *,
+    keep_rows: bool = False,
+    after_state: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    file, protocol = calibrating.file, protocol_of(calibrating, options)
+    if not ((file.index.split == Split.TEST) & (file.index.label != UNLABELLED)).any():
+        raise InputError(
+            f"{file.name}: it has no labelled test rows to score. Add some with a 'label' column."
+        )
+    scorers = [Scorer(protocol, keep_rows=keep_rows) for _ in treatments]
+    paper = options.confidence == "paper"
+    for state in file.states:
+        fits = [calibrating.fit(treatment, state) for treatment in treatments]
+        calibrating.release_rows()
+        features = any(fit.n_features for fit in fits)
+        for batch in file.batches(state, state.rows_of(Split.TEST), features=features):
+            outputs = Outputs.of(batch.logits, batch.features) if any(fit.steps for fit in fits) else None
+            for fit, scorer in zip(fits, scorers, strict=True):
+                logits = fit.log_probs(outputs, paper=paper) if outputs and fit.steps else batch.logits
+                scorer.add(state, batch.rows, logits)
+        for fit, scorer in zip(fits, scorers, strict=True):
+            scorer.finish(state, max(fit.old_rows, calibrating.recorded_old_rows(state)))
+        after_state()
+    calibrating.announce(treatments)
+    results = [
+        Result(
+            file=file.name,
+            source=calibrating.source,
+            run=file.footer.run,
+            complete=file.footer.complete,
+            method=treatment.name,
+            settings=treatment.settings,
+            confidence=options.confidence if treatment.source.steps or file.method == RAW else "normalised",
+            protocol=protocol,
+            states=scorer.states,
+        )
+        for treatment, scorer in zip(treatments, scorers, strict=True)
+    ]
+    _announce_gaps(results[:1])
+    return results
+
+
+def evaluate_top_labels(file: TopLabelFile, options: ScoreOptions, *, keep_rows: bool = False) -> Result:
+    protocol = Protocol.choose(options)
+    labelled = np.flatnonzero(file.label != UNLABELLED)
+    if not labelled.size:
+        raise InputError(f"{file.name}: no row has a true label, so there is nothing to score.")
+    outcomes = Outcomes(file.label, file.predicted, file.confidence).take(labelled)
+    metrics = measure(outcomes, protocol.bins) | dict.fromkeys(["old_accuracy", "new_accuracy", "forgetting"])
+    state = StateResult(
+        state=0,
+        metrics=metrics,
+        accuracy_by_origin={0: float(outcomes.correct.mean())},
+        n_rows=len(labelled),
+        n_unlabelled=len(file.label) - len(labelled),
+        old_rows=0,
+        class_names=file.class_names,
+        is_new=np.ones(len(file.class_names), np.bool_),
+        class_counts=None,
+        rows=ScoredRows(labelled, np.zeros_like(labelled), outcomes) if keep_rows else None,
+    )
+    source = f"{zlib.crc32(file.confidence.tobytes() + file.predicted.tobytes()):08x}"
+    result = Result(file.name, source, {}, True, RAW, "", "normalised", protocol, [state])
+    _announce_gaps([result])
+    return result
+
+
+def _announce_gaps(results: Sequence[Result]) -> None:
+    for result in results:
+        if unlabelled := sum(state.n_unlabelled for state in result.states):
+            note(f"{result.file}: left {counted(unlabelled, 'unlabelled test row')} out of the metrics.")
+        if result.metrics["nll"] == math.inf:
+            warn(f"{result.file}: the NLL is infinite, because a row's true class has a logit of -inf.")

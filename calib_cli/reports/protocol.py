@@ -1,0 +1,42 @@
+"""How a run's states become one figure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..metrics.binning import check_bins
+from .options import PROTOCOL_BINS, ScoreOptions
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    bins: int
+
+    @classmethod
+    def choose(cls, options: ScoreOptions, *, recorded: object = None, n_states: int = 1) -> "Protocol":
+        """The user's choice, else the run's, else the default for its number of states."""
+        default = "incremental" if n_states > 1 else "single"
+        name = options.protocol or (
+            recorded if isinstance(recorded, str) and recorded in PROTOCOL_BINS else default
+        )
+        return cls(name, check_bins(PROTOCOL_BINS[name] if options.bins is None else options.bins))
+
+    @property
+    def weighs_origins_equally(self) -> bool:
+        """Whether a state's figure is the mean over the test sets of each origin, rather than over rows."""
+        return self.name == "final"
+
+    def summarised(self, states: Sequence[T]) -> Sequence[T]:
+        """The states whose figures are averaged."""
+        return states[1:] if self.name == "incremental" and len(states) > 1 else states[-1:]
+
+    def describe(self) -> str:
+        summary = {
+            "incremental": "mean over the states after the first",
+            "final": "last state, mean over the test sets of each origin",
+            "single": "one state",
+        }
+        return f"{self.name} protocol ({summary[self.name]}), {self.bins} bins"
