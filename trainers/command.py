@@ -9,62 +9,55 @@ import typer
 from calib_cli.errors import InputError
 
 
-def _options(panel: str) -> Any:
-    def option(text: str, *names: str, metavar: str | None = None) -> Any:
-        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-    return option
-
-
-_what, _data, _fit, _where = map(_options, ("Experiment", "Data", "Training", "Running"))
+def _flag(text: str, *names: str, metavar: str | None = None) -> Any:
+    """Every flag defaults to None, which leaves the setting to the config file and the preset."""
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
 def train(
     *,
-    dataset: Annotated[str | None, _what("A name, a folder of images, or module:Class.")] = None,
-    learner: Annotated[str | None, _what("A name or module:Class; ft by default.")] = None,
-    network: Annotated[str | None, _what("A name or module:Class.")] = None,
-    preset: Annotated[str | None, _what("Supplies every setting that you leave out.")] = None,
-    config: Annotated[Path | None, _what("A TOML file of settings; flags win over it.")] = None,
+    dataset: Annotated[str | None, _flag("A name, a folder of images, or module:Class.")] = None,
+    learner: Annotated[str | None, _flag("A name or module:Class; ft by default.")] = None,
+    network: Annotated[str | None, _flag("A name or module:Class.")] = None,
+    preset: Annotated[str | None, _flag("Supplies every setting that you leave out.")] = None,
+    config: Annotated[Path | None, _flag("A TOML file of settings; flags win over it.")] = None,
     assignments: Annotated[
-        list[str] | None, _what("Any setting; repeatable.", "--set", metavar="KEY=VALUE")
+        list[str] | None, _flag("Any setting; repeatable.", "--set", metavar="KEY=VALUE")
     ] = None,
-    states: Annotated[int | None, _what("The number of incremental states.")] = None,
-    memory: Annotated[int | None, _what("The most examples kept from earlier states.")] = None,
-    imbalance: Annotated[str | None, _what("none, soft or strong.")] = None,
-    seed: Annotated[int | None, _what("Fixes every random choice; 0 by default.")] = None,
-    data_dir: Annotated[Path | None, _data("Else $CALIB_DATA/NAME, else data/NAME.")] = None,
-    download: Annotated[bool | None, _data("Fetch the set if it is missing.", "--download")] = None,
-    classes: Annotated[int | None, _data("Use only the first N classes.", metavar="N")] = None,
-    class_order: Annotated[str | None, _data("dataset, seed, or names joined by commas.")] = None,
-    image_size: Annotated[int | None, _data("The side of the network's input in pixels.")] = None,
+    states: Annotated[int | None, _flag("The number of incremental states.")] = None,
+    memory: Annotated[int | None, _flag("The most examples kept from earlier states.")] = None,
+    imbalance: Annotated[str | None, _flag("none, soft or strong.")] = None,
+    seed: Annotated[int | None, _flag("Fixes every random choice; 0 by default.")] = None,
+    data_dir: Annotated[Path | None, _flag("Else $CALIB_DATA/NAME, else data/NAME.")] = None,
+    download: Annotated[bool | None, _flag("Fetch the set if it is missing.", "--download")] = None,
+    classes: Annotated[int | None, _flag("Use only the first N classes.", metavar="N")] = None,
+    class_order: Annotated[str | None, _flag("dataset, seed, or names joined by commas.")] = None,
+    image_size: Annotated[int | None, _flag("The side of the network's input in pixels.")] = None,
     skip_unreadable: Annotated[
-        bool | None, _data("Count and leave out broken images.", "--skip-unreadable")
+        bool | None, _flag("Count and leave out broken images.", "--skip-unreadable")
     ] = None,
-    epochs: Annotated[int | None, _fit("Epochs in each state.")] = None,
-    lr: Annotated[float | None, _fit("The learning rate at the start of each state.")] = None,
-    batch_size: Annotated[int | None, _fit("Rows a step, over all processes.")] = None,
+    epochs: Annotated[int | None, _flag("Epochs in each state.")] = None,
+    lr: Annotated[float | None, _flag("The learning rate at the start of each state.")] = None,
+    batch_size: Annotated[int | None, _flag("Rows a step, over all processes.")] = None,
     entropy: Annotated[
-        str | None, _fit("Subtract L x the mean entropy from the loss.", metavar="L|paper")
+        str | None, _flag("Subtract L x the mean entropy from the loss.", metavar="L|paper")
     ] = None,
     calibrate: Annotated[
-        str | None, _fit("Fit ts, vs or ms after each state, as in vs+rc.", metavar="METHOD")
+        str | None, _flag("Fit ts, vs or ms after each state, as in vs+rc.", metavar="METHOD")
     ] = None,
     keep_calibrator: Annotated[
-        bool | None, _fit("Train on through that layer (the default), or drop it.")
+        bool | None, _flag("Train on through that layer (the default), or drop it.")
     ] = None,
-    out: Annotated[Path | None, _where("The run's folder; by default under runs/.")] = None,
-    features: Annotated[bool | None, _where("Store the penultimate layer (the default).")] = None,
+    out: Annotated[Path | None, _flag("The run's folder; by default under runs/.")] = None,
+    features: Annotated[bool | None, _flag("Store the penultimate layer (the default).")] = None,
     keep_weights: Annotated[
-        bool | None, _where("Save each state's model under weights/.", "--keep-weights")
+        bool | None, _flag("Save each state's model under weights/.", "--keep-weights")
     ] = None,
-    device: Annotated[str | None, _where("auto, cpu, cuda or mps.")] = None,
-    amp: Annotated[str | None, _where("Mixed precision: auto, off, bf16 or fp16.")] = None,
-    compile: Annotated[bool | None, _where("Use torch.compile.", "--compile")] = None,
-    workers: Annotated[int | None, _where("Processes that decode images.")] = None,
-    dry_run: Annotated[
-        bool, _where("Check the data and print the plan; train nothing.", "--dry-run")
-    ] = False,
+    device: Annotated[str | None, _flag("auto, cpu, cuda or mps.")] = None,
+    amp: Annotated[str | None, _flag("Mixed precision: auto, off, bf16 or fp16.")] = None,
+    compile: Annotated[bool | None, _flag("Use torch.compile.", "--compile")] = None,
+    workers: Annotated[int | None, _flag("Processes that decode images.")] = None,
+    dry_run: Annotated[bool, _flag("Check the data and print the plan; train nothing.", "--dry-run")] = False,
 ) -> None:
     """Train a class-incremental model and store its logits in every state.
 

@@ -69,7 +69,7 @@ def _unknown_names(given: Mapping[str, Any]) -> Iterator[str]:
         name = given.get(registry.kind)
         if name is None or name in registry.entries or ":" in name:
             continue
-        if registry is DATASETS and Path(name).expanduser().is_dir():
+        if registry is DATASETS and _own_folder(name, given.get("data_dir")):
             continue
         if registry is DATASETS and os.sep in name:
             yield f"{name} is not a folder. --dataset takes a name or a folder of images."
@@ -79,11 +79,19 @@ def _unknown_names(given: Mapping[str, Any]) -> Iterator[str]:
         yield str(unknown("preset", given["preset"], presets.names()))
 
 
+def _own_folder(dataset: str, data_dir: Path | None) -> Path | None:
+    """The folder that `--dataset PATH` names. Its bare name beside `--data-dir` means the same."""
+    if dataset in DATASETS.entries:
+        return None
+    if data_dir is not None and data_dir.resolve().name == dataset:
+        return data_dir
+    return folder if (folder := Path(dataset).expanduser()).is_dir() else None
+
+
 def _locate(dataset: str, data_dir: Path | None) -> tuple[str, Path]:
     """A folder is known by its name alone, because a run's identity holds no path."""
-    folder = Path(dataset).expanduser()
-    if dataset not in DATASETS.entries and folder.is_dir():
-        return Path(os.path.abspath(folder)).name, folder
+    if folder := _own_folder(dataset, data_dir):
+        return folder.resolve().name, folder
     root = Path(os.environ.get("CALIB_DATA") or "data")
     return dataset, data_dir or root / dataset.rpartition(":")[2]
 

@@ -39,11 +39,12 @@ class Feed:
         ids = torch.from_numpy(np.concatenate(steps)).to(self._device)
         sizes = [len(step) for step in steps]
         if self._resident is None:
-            requests = list(map(Request, steps, seeds or [None] * len(steps)))
+            requests = list(map(Request, steps) if seeds is None else map(Request, steps, seeds))
             source = (pixels.to(self._device, non_blocking=True) for pixels in self._loader.load(requests))
         else:
-            source = (self._resident.index_select(0, rows) for rows in self._row_of[ids].split(sizes))
-        parts = zip(ids.split(sizes), source, self._labels[ids].split(sizes), strict=True)
+            places = torch.split(self._row_of[ids], sizes)
+            source = (self._resident.index_select(0, rows) for rows in places)
+        parts = zip(torch.split(ids, sizes), source, torch.split(self._labels[ids], sizes), strict=True)
         for step_ids, pixels, labels in parts:
             view = pixels if seeds is None else augment(pixels, self._settings)
             yield Batch(step_ids, self._normalise.forward(view), labels)

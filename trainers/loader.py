@@ -83,7 +83,7 @@ class Loader:
 
     def load_all(self, ids: Ints) -> Tensor:
         pixels = torch.empty((len(ids), *self.geometry.shape), dtype=torch.uint8)
-        for rows, batch in zip(pixels.split(_SCAN_BATCH), self.load(_scan(ids)), strict=True):
+        for rows, batch in zip(torch.split(pixels, _SCAN_BATCH), self.load(_scan(ids)), strict=True):
             rows.copy_(batch)
         return pixels
 

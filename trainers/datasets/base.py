@@ -47,8 +47,9 @@ class Examples:
 class Dataset:
     """A named data set. Class folders and hub Parquet are tried wherever `read` finds nothing."""
 
-    layouts: ClassVar[str] = ""  # both for the error when the data is missing
+    layouts: ClassVar[tuple[str, ...]] = ()  # both for the error when the data is missing
     source: ClassVar[str] = ""
+    torchvision_name: ClassVar[str | None] = None  # the class that can download it
     largest_classes: ClassVar[int | None] = None  # keep only this many classes
 
     def __init__(self, settings: Settings) -> None:
@@ -57,12 +58,6 @@ class Dataset:
     def read(self, root: Path) -> Examples | None:
         """List the examples under `root`, or return None if the native layout is not there."""
         return None
-
-    def download(self, root: Path) -> None:
-        raise InputError(
-            f"{self.settings.dataset} cannot be downloaded for you. "
-            f"Get it from {self.source or 'its authors'} and put it in {root}."
-        )
 
     def class_order(self, class_names: Sequence[str]) -> Ints:
         """Indices into `class_names`, in the order in which the literature has them arrive."""

@@ -15,9 +15,9 @@ from .images import ArrayImages
 
 
 class Cifar10(Dataset):
-    layouts = "cifar-10-batches-py/, the Python version"
+    layouts = ("cifar-10-batches-py/, the Python version",)
     source = "https://www.cs.toronto.edu/~kriz/cifar.html"
-    torchvision_name: ClassVar[str] = "CIFAR10"
+    torchvision_name = "CIFAR10"
     folder: ClassVar[str] = "cifar-10-batches-py"
     meta: ClassVar[str] = "batches.meta"
     batches: ClassVar[tuple[str, ...]] = (*(f"data_batch_{n}" for n in range(1, 6)), "test_batch")
@@ -34,14 +34,9 @@ class Cifar10(Dataset):
         is_test = np.arange(len(labels)) >= len(labels) - len(batches[-1][1])
         return Examples(ArrayImages(planes.transpose(0, 2, 3, 1)), names, labels, is_test)
 
-    def download(self, root: Path) -> None:
-        from torchvision import datasets
-
-        getattr(datasets, self.torchvision_name)(root, download=True)
-
 
 class Cifar100(Cifar10):
-    layouts = "cifar-100-python/, the Python version"
+    layouts = ("cifar-100-python/, the Python version",)
     torchvision_name = "CIFAR100"
     folder = "cifar-100-python"
     meta = "meta"

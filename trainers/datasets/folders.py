@@ -30,7 +30,7 @@ def image_files(folder: str | Path) -> list[str]:
 
 def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
     """Sorted, because a sample's id must not depend on the file system."""
-    if not os.path.isdir(folder):
+    if not Path(folder).is_dir():
         return []
     with os.scandir(folder) as entries:
         return sorted((e for e in entries if not e.name.startswith(".")), key=lambda e: e.name)

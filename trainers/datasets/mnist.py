@@ -17,13 +17,13 @@ _DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
 
 class Mnist(Dataset):
-    layouts = "train-images-idx3-ubyte and its three companions, gzipped or not"
+    layouts = ("train-images-idx3-ubyte and its three companions, gzipped or not",)
     source = "https://yann.lecun.com/exdb/mnist"
-    torchvision_name: ClassVar[str] = "MNIST"
+    torchvision_name = "MNIST"
     class_names: ClassVar[tuple[str, ...]] = tuple("0123456789")
 
     def read(self, root: Path) -> Examples | None:
-        for folder in (root, root / "raw", root / self.torchvision_name / "raw"):
+        for folder in (root, root / "raw", root / f"{self.torchvision_name}/raw"):
             if _find(folder, "train-images-idx3-ubyte").is_file():
                 (train, train_labels), (test, test_labels) = (
                     _read_split(folder, split) for split in ("train", "t10k")
@@ -33,11 +33,6 @@ class Mnist(Dataset):
                 is_test = np.arange(len(labels)) >= len(train)
                 return Examples(images, self.class_names, labels, is_test)
         return None
-
-    def download(self, root: Path) -> None:
-        from torchvision import datasets
-
-        getattr(datasets, self.torchvision_name)(root, download=True)
 
 
 class FashionMnist(Mnist):

@@ -1,5 +1,7 @@
 """Finding a data set on disk, in whichever layout it has."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from calib_cli.errors import InputError
@@ -25,14 +27,8 @@ def dataset_of(settings: Settings) -> Dataset:
 def open_examples(settings: Settings, environment: Environment) -> Examples:
     dataset, root = dataset_of(settings), environment.data_dir
     examples = _read(dataset, root)
-    if examples is None and environment.download:
-        try:
-            dataset.download(root)
-        except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"could not download {settings.dataset}: {error}. "
-                f"Get it from {dataset.source} and put it in {root}."
-            ) from error
+    if examples is None and environment.download and dataset.torchvision_name:
+        _download(dataset.torchvision_name, dataset, root)
         examples = _read(dataset, root)
     if examples is None:
         raise _missing(dataset, root)
@@ -49,12 +45,24 @@ def _read(dataset: Dataset, root: Path) -> Examples | None:
         ) from error
 
 
+def _download(name: str, dataset: Dataset, root: Path) -> None:
+    from torchvision import datasets
+
+    try:
+        with redirect_stdout(sys.stderr):  # stdout is for the result's path alone
+            getattr(datasets, name)(str(root), download=True)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"cannot download {dataset.settings.dataset}: {error}. "
+            f"Get it from {dataset.source} and put it in {root}."
+        ) from error
+
+
 def _missing(dataset: Dataset, root: Path) -> InputError:
     cause = "" if root.is_dir() else ", which is not a folder"
     lines = [f"found no {dataset.settings.dataset} data in {root}{cause}. The layouts read are:"]
-    lines += [f"  - {layout}" for layout in (dataset.layouts, *_GENERAL_LAYOUTS) if layout]
+    lines += [f"  - {layout}" for layout in (*dataset.layouts, *_GENERAL_LAYOUTS)]
     if dataset.source:
-        can_download = type(dataset).download is not Dataset.download
-        fix = "Pass --download, or get it" if can_download else "Get it"
+        fix = "Pass --download, or get it" if dataset.torchvision_name else "Get it"
         lines.append(f"{fix} from {dataset.source} and name its folder with --data-dir.")
     return InputError("\n".join(lines))

@@ -1,0 +1,50 @@
+"""`calib train --dry-run`: check the data, and say what the run would be."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from .folder import RunFolder
+from .hardware import choose_hardware
+from .loader import default_workers
+from .plan import Plan, make_plan
+from .settings import Job
+
+
+def describe(job: Job) -> str:
+    """The settings as TOML that `--config` takes back, then the plan as comments. Writes nothing."""
+    settings, environment = job.settings, job.environment
+    hardware = choose_hardware(environment)
+    workers = default_workers() if environment.workers is None else environment.workers
+    plan = make_plan(job, workers, check_images=True)
+    RunFolder(job.folder).check(settings, plan.data_digest)
+
+    values = settings.as_json() | {"data_dir": str(environment.data_dir)}
+    lines = [
+        f"{key} = {json.dumps('none' if value is None else value, ensure_ascii=False)}"
+        for key, value in values.items()
+    ]
+    facts = [f"folder: {job.folder}", f"device: {hardware.device.type}", *_facts(plan, job)]
+    return "\n".join([*lines, "", *(f"# {fact}" for fact in facts)])
+
+
+def _facts(plan: Plan, job: Job) -> Iterator[str]:
+    stream = plan.stream
+    train, val, test = stream.rows("train"), stream.rows("val"), stream.rows("test")
+    counts = np.bincount(stream.labels[np.concatenate([train, val])], minlength=len(stream.class_names))
+    yield f"images: {len(train):,} train, {len(val):,} validation, {len(test):,} test; all are readable"
+    yield (
+        f"{len(counts):,} classes; images a class, train and validation together: "
+        f"mean {counts.mean():.2f}, sd {counts.std():.2f}, from {counts.min():,} to {counts.max():,}"
+    )
+    n_features = plan.learner.network.backbone.n_features if job.settings.features else 0
+    n_rows = n_floats = n_earlier = 0
+    for state in stream.states:
+        yield f"state {state.number}: {state.n_seen:,} classes seen, {len(state.train):,} new training images"
+        scored = len(stream.rows("val", state.number)) + len(stream.rows("test", state.number))
+        rows = len(state.train) + min(job.settings.memory, n_earlier) + scored
+        n_earlier += len(state.train)
+        n_rows += rows
+        n_floats += rows * (state.n_seen + n_features)
+    yield f"logits.parquet: at most {n_rows:,} rows, {4 * n_floats / 1e6:,.1f} MB before compression"
