@@ -1,32 +1,95 @@
-"""Opening whatever a command is given."""
+"""Opening whatever a command is given. The importers load only for a file that needs them."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
-from ..arrays import Floats, Ints
+import numpy as np
+
+from ..arrays import UNLABELLED
+from ..errors import InputError, concerning
+from ..kinds import Kind, detect_kind
+from ..notices import note, warn
+from ..store.footer import KEY
+from ..store.index import COLUMNS, read_method
+from ..store.parquet import MAGIC, ParquetSource
 from ..store.reader import LogitFile
 from ..store.run_folder import open_unfinished
+from ..store.schema import RAW
 from .options import ReadOptions
-from .per_class import read_per_class
+from .top_label_file import TopLabelFile
 
+__all__ = ["TopLabelFile", "is_calibs_own", "open_input"]
 
-@dataclass(frozen=True)
-class TopLabelFile:
-    """Predictions without their scores. Labels index `class_names`; a missing true label is -1."""
-
-    name: str
-    label: Ints
-    predicted: Ints
-    confidence: Floats
-    class_names: list[str]
+_PANDAS_INDEX = "__index_level_0__"
 
 
 def open_input(path: Path, options: ReadOptions, name: str | None = None) -> LogitFile | TopLabelFile:
     """Open a file of any supported format, or an unfinished run's folder. Messages call it `name`."""
-    if path.is_dir():
-        file = open_unfinished(path)
-    else:
-        file = LogitFile.open(path, name=name, classes_per_state=options.classes_per_state)
+    name = name or str(path)
+    file = open_unfinished(path) if path.is_dir() else _open_format_1(path, options, name)
+    if file is None:
+        from .foreign import open_foreign
+
+        return open_foreign(path, options, name)
     if options.counts is not None:
+        from .per_class import read_per_class
+
         file = file.with_counts(read_per_class(options.counts, file.class_names, "the counts"))
     return file
+
+
+def is_calibs_own(path: Path, name: str) -> bool:
+    """Whether calib wrote these rows: the file has its footer, or names the calibrator that made them."""
+    if not _is_parquet(path):
+        return False
+    with concerning(name):
+        source = ParquetSource(path)
+        if KEY in (source.metadata or {}):
+            return True
+        return {*COLUMNS, "logits"} <= set(source.columns) and read_method(source.table(["method"])) != RAW
+
+
+def _open_format_1(path: Path, options: ReadOptions, name: str) -> LogitFile | None:
+    """The file as it stands, or None if it needs converting."""
+    flags = options.about_foreign_files()
+    if is_calibs_own(path, name):
+        if flags:
+            warn(f"{name}: calib wrote this file and reads it as written, without {' or '.join(flags)}.")
+        return LogitFile.open(path, name=name, classes_per_state=options.classes_per_state)
+    if flags or not _is_parquet(path):
+        return None
+    if not set(ParquetSource(path).columns) <= {*COLUMNS, "logits", "features", _PANDAS_INDEX}:
+        return None  # another column may hold the labels or the splits
+    try:
+        file = LogitFile.open(path, name=name, classes_per_state=options.classes_per_state)
+        kind = _plain_kind(file)
+    except InputError:
+        return None  # the importers either understand it, or explain what is wrong in its own terms
+    if kind is None:
+        return None
+    note(f"{name}: read as {kind}.")
+    return replace(file, footer=replace(file.footer, input_kind=kind))
+
+
+def _plain_kind(file: LogitFile) -> Kind | None:
+    """The kind of a file without a footer, if its scores and labels can be used as they are."""
+    labels = file.index.label[file.index.label != UNLABELLED]
+    if max(file.footer.widths.values()) == 1 or (labels.size and labels.min() > 0):
+        return None
+    for state in file.states:
+        for batch in file.batches(replace(state, columns=np.arange(state.width)), state.rows):
+            if batch.logits.min() >= 0 and detect_kind(batch.logits.reshape(-1, 1)) == "probabilities":
+                return None
+            if detect_kind(batch.logits) == "logits":
+                return "logits"
+    return "log-probabilities"
+
+
+def _is_parquet(path: Path) -> bool:
+    if not path.is_file():  # looking into a pipe would use it up
+        return False
+    try:
+        with path.open("rb") as file:
+            return file.read(len(MAGIC)) == MAGIC
+    except OSError:
+        return False

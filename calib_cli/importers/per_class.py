@@ -6,10 +6,67 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Floats, as_per_class
-from ..errors import concerning
+from ..errors import InputError, concerning
+from ..notices import some
+from . import names
+from .formats.buffers import read_bytes
+from .formats.json_text import parse_document
+from .formats.recognition import tables_in
+from .formats.text import Text
+from .labels import ClassFinder, spelt, value_of
+from .roles import is_blank
+from .table import Column, Table, locating, numbers
 
 
 def read_per_class(path: Path, class_names: Sequence[str], what: str) -> Floats:
-    """The numbers in the order of `class_names`."""
+    """The numbers in the order of `class_names`, from a list of them or from `class,number` rows."""
     with concerning(path):
-        return as_per_class(np.loadtxt(path, ndmin=1), what, len(class_names))
+        table = _read(path)
+    columns = {name: column for name, column in table.columns.items() if not is_blank(column)}
+    if len(columns) == 3 and names.is_identifier(next(iter(columns))):
+        del columns[next(iter(columns))]
+    with locating(str(path), table.lines):
+        cells = list(columns.values())
+        if len(cells) > 1 and all(column.shape == (1,) for column in cells):  # written across, not down
+            values = np.concatenate([numbers(column, name) for name, column in columns.items()])
+            keys = np.array(list(columns), object) if table.named else None
+        elif len(cells) in (1, 2):
+            values, keys = numbers(cells[-1], list(columns)[-1]), cells[0] if len(cells) == 2 else None
+        else:
+            raise InputError(f"it has {len(cells)} columns. Give {what} one a line, or as class,number rows.")
+        if values.ndim == 2 and 1 in values.shape:
+            values = values.ravel()
+        if keys is not None:
+            values = _in_class_order(keys, as_per_class(values, what, len(keys)), class_names)
+        return as_per_class(values, what, len(class_names))
+
+
+def _read(path: Path) -> Table:
+    data = read_bytes(path)
+    text = Text(data)
+    if not text.is_binary and text.head.lstrip().startswith("{"):
+        document = parse_document(text)[0]
+        keys, values = (np.fromiter(cells, object) for cells in (document, document.values()))
+        return Table({"class": keys, "number": values})
+    return tables_in(data)[0]
+
+
+def _in_class_order(keys: Column, values: Floats, class_names: Sequence[str]) -> Floats:
+    classes = [value_of(key) for key in keys.tolist()]
+    everyone = range(len(class_names))
+    find = ClassFinder(class_names)
+    if any(find(key) is None for key in classes) and all(isinstance(key, float) for key in classes):
+        base = int(0 not in classes and len(class_names) in classes)
+        find = ClassFinder(str(base + position) for position in everyone)
+    by_position: dict[int, float] = {}
+    for row, key in enumerate(classes):
+        if (position := find(key)) is None:
+            raise InputError(
+                f"row {row}: '{spelt(key)}' is none of the classes ({some(class_names)}). Correct it."
+            )
+        if position in by_position:
+            raise InputError(f"row {row}: class '{spelt(key)}' is listed twice. Keep one row for each class.")
+        by_position[position] = values[row]
+    if missing := [class_names[position] for position in everyone if position not in by_position]:
+        raise InputError(f"it has no row for class {some(missing)}. Give every class a number, 0 if need be.")
+    return np.array([by_position[position] for position in everyone])

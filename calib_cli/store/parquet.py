@@ -23,7 +23,7 @@ class ParquetSource:
 
     def __init__(self, path: Path) -> None:
         _check_envelope(path)
-        with _explain_damage():
+        with explain_damage():
             self._handle = pa.OSFile(bytes(path))
             self._metadata = pq.read_metadata(self._handle)
             self._schema = self._metadata.schema.to_arrow_schema()
@@ -53,7 +53,7 @@ class ParquetSource:
         present = [name for name in columns if name in self.columns]
         if len(set(self.columns)) < len(self.columns):
             raise InputError("two of its columns have the same name. Rename or drop one.")
-        with _explain_damage():
+        with explain_damage():
             table = self._reader().read(present)
             table.validate(full=True)
         if present and table.num_rows != self.n_rows:
@@ -92,7 +92,7 @@ class ParquetSource:
 
     def _scan(self, group: int, columns: list[str], batch_rows: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         start = int(self._starts[group])
-        with _explain_damage():
+        with explain_damage():
             for batch in self._reader().iter_batches(batch_rows, [group], columns, use_threads=False):
                 yield start, batch
                 start += batch.num_rows
@@ -155,7 +155,7 @@ def _damaged(cause: str) -> InputError:
 
 
 @contextmanager
-def _explain_damage() -> Iterator[None]:
+def explain_damage() -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

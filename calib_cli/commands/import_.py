@@ -1,0 +1,56 @@
+"""`calib import`: other people's files in, one logit file out."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError
+from ..importers.options import FileSets, ReadOptions
+from .paths import STREAM, output_file, print_path, refuse_overwriting, spooled_stdin
+
+
+def import_(
+    *,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE", help="A file that holds everything, or - for stdin."),
+    ] = None,
+    output: Annotated[
+        str, typer.Option("--out", "-o", metavar="FILE", help="The file to write; - for stdout.")
+    ],
+    given: FileSets,
+    options: ReadOptions,
+    class_order: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The classes in order of arrival, one a line.")
+    ] = None,
+) -> None:
+    """Turn saved arrays or tables into a logit file.
+
+    \b
+    Example:
+      calib import --logits z.npy --labels y.npy --val-logits vz.npy --val-labels vy.npy -o logits.parquet
+      calib import predictions.csv -o logits.parquet
+      calib import --logits 'test_*.pt' --val-logits 'val_*.pt' -o run.parquet
+
+    Reads .npy, .npz, .pt, safetensors, pickles of arrays, Parquet, CSV, TSV, text and JSON Lines, and never
+    runs code from a file. For several states, repeat a flag or give it a quoted pattern.
+    """
+    from ..importers.file_sets import import_sets, plan
+
+    if files and (len(files) > 1 or given.logits):
+        raise InputError(
+            f"it is not clear what {files[-1]} holds. Give one FILE, or name each with a flag such as "
+            "--logits or --labels, and put quotes around a pattern."
+        )
+    sets = plan(replace(given, logits=files or given.logits))
+    inputs = [name for files_of_set in sets for name in files_of_set.files]
+    refuse_overwriting(output, [*inputs, options.counts, options.classes, class_order])
+    with ExitStack() as stack:
+        target = stack.enter_context(output_file(output))
+        places = {STREAM: stack.enter_context(spooled_stdin())} if STREAM in inputs else {}
+        import_sets(sets, target, options, class_order, places)
+    if output != STREAM:
+        print_path(output)

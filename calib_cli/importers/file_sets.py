@@ -1,0 +1,206 @@
+"""Importing several files: scores, labels and features of each split, for one state or for many."""
+
+import glob
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import InputError, concerning
+from ..notices import counted, note, some
+from ..store.schema import Split
+from . import names, roles
+from .conversion import convert
+from .formats.recognition import read_tables
+from .labels import value_of
+from .matrix import Matrix
+from .opening import is_calibs_own
+from .options import FileSets, ReadOptions
+from .parts import Part, as_part, with_labels
+from .table import Table, holds_vectors
+from .top_label import top_label_columns
+
+_PREFIXES = {Split.TRAIN: "train_", Split.VAL: "val_", Split.TEST: ""}
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The files of one split of one state."""
+
+    state: int | None  # None where there is only one set a split, whose rows may then say their own
+    split: Split
+    scores: str
+    labels: str | None
+    features: str | None
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.scores, self.labels, self.features) if name is not None]
+
+
+def plan(given: FileSets) -> list[FileSet]:
+    """Match up the files that the flags name."""
+    by_flag = {flag: _expanded(flag, patterns) for flag, patterns in vars(given).items() if patterns}
+    n_states = max((len(files) for flag, files in by_flag.items() if flag.endswith("logits")), default=0)
+    if not by_flag:
+        raise InputError("there is nothing to import. Give a FILE, or --logits FILE --labels FILE.")
+    for flag, files in by_flag.items():
+        scores = flag.replace("labels", "logits").replace("features", "logits")
+        if scores not in by_flag:
+            raise InputError(f"{_dashed(flag)} needs {_dashed(scores)}, the scores of the same rows.")
+        if len(files) != n_states and (flag == scores or len(files) > 1):
+            raise InputError(
+                f"{_dashed(flag)} names {counted(len(files), 'file')} for {counted(n_states, 'state')}. "
+                "Give one file for each state."
+            )
+
+    def file(flag: str, state: int) -> str | None:
+        files = by_flag.get(flag)
+        return files[state % len(files)] if files else None  # one file can serve every state
+
+    return [
+        FileSet(
+            state if n_states > 1 else None,
+            split,
+            scores,
+            file(prefix + "labels", state),
+            file(prefix + "features", state),
+        )
+        for split, prefix in reversed(_PREFIXES.items())
+        for state, scores in enumerate(by_flag.get(prefix + "logits", []))
+    ]
+
+
+def import_sets(
+    sets: Sequence[FileSet],
+    target: Path,
+    options: ReadOptions,
+    class_order: Path | None,
+    places: Mapping[str, Path],
+) -> None:
+    """Write `target`. `places` says where to find any file that is not at its name, such as `-`."""
+    parts = [part for files in sets for part in _parts(files, options, places)]
+    if len({part.features is None for part in parts}) > 1:
+        lacking = next(part.scores.source for part in parts if part.features is None)
+        raise InputError(
+            f"{lacking}: it has no features, unlike other files. Give them for all, or for none."
+        )
+    name = sets[0].scores + (f" and {len(sets) - 1} more" if len(sets) > 1 else "")
+    convert(parts, target, options, name, class_order)
+
+
+def _dashed(flag: str) -> str:
+    return "--" + flag.replace("_", "-")
+
+
+def _expanded(flag: str, patterns: list[str]) -> list[str]:
+    files = []
+    for pattern in patterns:
+        matches = [] if Path(pattern).exists() else glob.glob(pattern)  # noqa: PTH207 - it may be absolute
+        files += sorted(matches, key=names.by_number) or [pattern]
+    if files == sorted(files) != (numerical := sorted(files, key=names.by_number)):
+        files = numerical  # a shell puts state10 before state2
+    if len(files) > 1 and flag.endswith("logits"):
+        if len({names.without_split(Path(file).stem)[0] for file in files}) > 1:
+            raise InputError(
+                f"{some(files)} would be read as states, but their names suggest splits. "
+                "Give them as --val-logits FILE and --logits FILE."
+            )
+        note(f"States 0 to {len(files) - 1}, in this order: {some(files, 12)}.")
+    return files
+
+
+def _parts(files: FileSet, options: ReadOptions, places: Mapping[str, Path]) -> Iterator[Part]:
+    def read(name: str) -> list[Table]:
+        with concerning(name):
+            return read_tables(places.get(name, Path(name)))
+
+    name = files.scores
+    whole = files.split == Split.TEST and len(files.files) == 1
+    if whole and files.state is None and is_calibs_own(places.get(name, Path(name)), name):
+        raise InputError(f"{name}: it is in calib's format already. Give it to the other commands as it is.")
+    tables = read(name)
+    for table in tables if whole else [_of_split(tables, files.split, name)]:
+        with concerning(name):
+            if files.labels is None and top_label_columns(table, options):
+                raise InputError("it has predictions but no scores to import. Give it to `calib report`.")
+        part = as_part(table, name, options, labelled_elsewhere=files.labels is not None)
+        if files.labels is not None:
+            other = _without_pandas_header(_of_split(read(files.labels), files.split, files.labels), table)
+            with concerning(files.labels):
+                columns = roles.labels_of_own_file(other, options.label_column)
+            part = with_labels(part, other, files.labels, columns)
+            _check_same_examples(table, other, name, files.labels)
+        if files.features is not None:
+            other = _of_split(read(files.features), files.split, files.features)
+            part = _with_features(part, other, files.features)
+            _check_same_examples(table, other, name, files.features)
+        if files.split != Split.TEST:
+            part = replace(part, split=_overridden(part.split, files.split, name, "split"))
+        if files.state is not None:
+            part = replace(part, state=_overridden(part.state, files.state, name, "state"))
+        yield part
+
+
+def _of_split(tables: list[Table], split: Split, name: str) -> Table:
+    if len(tables) == 1:
+        return replace(tables[0], split=split)
+    for table in tables:
+        if split == (Split.TEST if table.split is None else table.split):
+            return table
+    raise InputError(f"{name}: it holds several splits, but no {split} rows. Check the flag that names it.")
+
+
+def _without_pandas_header(labels: Table, scores: Table) -> Table:
+    """pandas heads an unnamed column with 0, which looks like a label unless the scores have the same."""
+    cells, lines = labels.columns.get("0"), labels.lines
+    if cells is None or lines is None or len(labels.columns) > 1 or labels.named:
+        return labels
+    if scores.named and len(scores.columns.get("0", ())) == len(cells) - 1 > 0 and value_of(cells[0]) == 0:
+        return Table({"0": cells[1:]}, lines=lines[1:])
+    return labels
+
+
+def _overridden(own: Ints, value: int, name: str, what: str) -> Ints:
+    if own.min() != own.max():
+        raise InputError(
+            f"{name}: it holds more than one {what}. Import it alone: calib import {name} -o OUT."
+        )
+    return np.full_like(own, value)
+
+
+def _with_features(part: Part, table: Table, name: str) -> Part:
+    vectors = [key for key, column in table.columns.items() if holds_vectors(column)]
+    columns = names.among(vectors, names.FEATURES) or vectors
+    if len(columns) > 1:
+        raise InputError(
+            f"{name}: any of {some(columns)} could be the features. Call one of them 'features'."
+        )
+    columns = columns or [
+        key
+        for key, column in table.columns.items()
+        if roles.is_fractional(column) or not (names.is_identifier(key) or names.is_heading(key))
+        if not roles.looks_like_ids(column)
+    ]
+    if not columns:
+        raise InputError(f"{name}: it holds no features. Save them as one array, shaped (rows, width).")
+    for column in columns:
+        part.scores.check_length(len(table.columns[column]), "rows of features", name)
+    return replace(part, features=Matrix.of(table, name, columns))
+
+
+def _check_same_examples(scores: Table, other: Table, name: str, other_name: str) -> None:
+    """Files are joined by position, so ids that both have must agree."""
+    for key in filter(names.is_identifier, scores.columns.keys() & other.columns.keys()):
+        if names.plain(key).startswith(("unnamed", "index_level")) or roles.is_fractional(
+            scores.columns[key]
+        ):
+            continue  # a pandas index restarts when a table is built anew
+        for row, (ours, theirs) in enumerate(zip(scores.columns[key], other.columns[key], strict=False)):
+            if value_of(ours) != value_of(theirs):
+                raise InputError(
+                    f"{other_name}: row {row}: its '{key}' differs from that in {name}. "
+                    "Sort both files the same way."
+                )

@@ -1,0 +1,115 @@
+"""What every file becomes before its meaning is worked out: named columns."""
+
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Ints
+from ..errors import InputError, concerning
+from ..store.schema import Split
+
+# Numbers shaped (n,) or (n, width), often mapped from disk; or (n,) objects, for text and ragged lists.
+Column = NDArray[Any]
+
+SAMPLE_ROWS = 1000  # that are looked at to tell what a column holds
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns of a table, or the arrays of an archive, whose lengths may yet prove to differ."""
+
+    columns: dict[str, Column]
+    named: bool = True  # False where the names are only positions
+    split: Split | None = None  # where the keys named one
+    lines: Ints | None = None  # the line of each row, in a text file
+    remarks: Sequence[str] = ()  # what was inferred about the file's form
+
+    @classmethod
+    def of_array(cls, array: Column) -> "Table":
+        return cls({"0": array}, named=False)
+
+
+@contextmanager
+def locating(name: str, lines: Ints | None, rows: Ints | None = None) -> Iterator[None]:
+    """Make an error about `row i` of a batch name the file, its own row `rows[i]` and that row's line."""
+    with concerning(name):
+        try:
+            yield
+        except InputError as error:
+            if match := re.match(r"row (\d+):", str(error)):
+                row = int(match[1]) if rows is None else rows[int(match[1])]
+                line = "" if lines is None else f" (line {lines[row]})"
+                error.args = (f"row {row}{line}:{str(error)[match.end() :]}",)
+            raise
+
+
+def number(cell: Any) -> float | None:
+    """The value of a cell: NaN if it is empty, None if it is not a number."""
+    if isinstance(cell, str):
+        cell = cell.strip().replace("\N{MINUS SIGN}", "-") or None
+    if cell is None:
+        return np.nan
+    if not isinstance(cell, np.ndarray):
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(cell)
+    return None
+
+
+def numbers(column: Column, name: str) -> Column:
+    """`column` as numbers shaped (n,) or (n, width), or an error about the first cell that is none."""
+    if column.dtype.kind in "biuf":
+        return column
+    if column.dtype.kind not in "OUS" or column.ndim != 1:
+        raise InputError(f"'{name}' holds {column.dtype} values, not real numbers. Save it as floats.")
+    if holds_vectors(column):
+        return _stacked(column, name)
+    values = [number(cell) for cell in column.tolist()]
+    if None in values:
+        row = values.index(None)
+        raise InputError(
+            f"row {row}: '{name}' holds {reprlib.repr(column.item(row))}, which is not a number. "
+            "Correct the cell or remove the row."
+        )
+    return np.array(values, np.float64)
+
+
+def _stacked(column: Column, name: str) -> Floats:
+    for row, cell in enumerate(column):
+        if not isinstance(cell, np.ndarray):
+            raise InputError(
+                f"row {row}: '{name}' holds {reprlib.repr(cell)}, which is not a list of numbers. "
+                "Correct the cell or remove the row."
+            )
+        if len(cell) != len(column[0]):
+            raise InputError(
+                f"row {row}: the rows are ragged: '{name}' holds {len(cell)} numbers where earlier rows "
+                f"hold {len(column[0])}. Every row of a state needs the same number."
+            )
+    return np.stack(list(column))
+
+
+def holds_vectors(column: Column) -> bool:
+    if column.dtype.kind != "O" or column.ndim != 1:
+        return column.ndim > 1
+    return any(isinstance(cell, np.ndarray) for cell in column[:SAMPLE_ROWS])
+
+
+def sample(column: Column) -> Floats | None:
+    """The finite numbers among the first cells, or None for a column of vectors, text or nothing."""
+    if holds_vectors(column) or column.dtype.kind not in "biufO":
+        return None
+    head = column[:SAMPLE_ROWS]
+    values = np.array([number(cell) for cell in head] if head.dtype.kind == "O" else head, np.float64)
+    if np.isnan(values).sum() > len(values) / 2:
+        return None
+    return values[np.isfinite(values)]
+
+
+def are_whole(values: Floats) -> bool:
+    return bool(values.size and (values == np.floor(values)).all())

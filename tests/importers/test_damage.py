@@ -1,0 +1,167 @@
+"""Damaged, oversized and hostile files get a clear error, quickly."""
+
+import contextlib
+import gzip
+import io
+import os
+import pickle
+import re
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from calib_cli import InputError
+from calib_cli.importers import limits
+from tests.importers.layouts import LAYOUTS
+from tests.importers.support import LABELS, LOGITS, npy, read, write
+
+SOUND = {name: save(LOGITS, LABELS) for name, save in LAYOUTS.items()}
+
+
+def refusal(path, message):
+    return pytest.raises(InputError, match=f"^{re.escape(str(path))}: .*{message}")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["npz", "npy of records", "csv gzip", "parquet wide", "safetensors", "pt", "pt legacy", "pickle 4"],
+)
+def test_a_truncated_file_says_so(path, layout):
+    with refusal(path, "truncated"):
+        read(write(path, SOUND[layout][:-40]))
+
+
+@pytest.mark.parametrize("content", [b"", b" \n\n", gzip.compress(b"")])
+def test_an_empty_file_says_so(path, content):
+    with refusal(path, "empty"):
+        read(write(path, content))
+
+
+def test_a_newer_format_says_so(path):
+    table = pa.table({"logits": LOGITS.tolist()}).replace_schema_metadata({"calib": '{"format": 2}'})
+    pq.write_table(table, path)
+    with refusal(path, "newer"):
+        read(path)
+    with refusal(path, "newer"):
+        read(write(path, b"\x93NUMPY\x09\x00" + bytes(100)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"\x89HDF\r\n", "HDF5"), (bytes(range(256)), "no format that calib reads"), (None, "No such file")],
+)
+def test_other_files_are_named(path, content, message):
+    with refusal(path, message):
+        read(path if content is None else write(path, content))
+
+
+def test_a_changed_byte_in_an_archive_fails_its_checksum(path):
+    with refusal(path, "CRC"):
+        read(write(path, SOUND["npz"].replace(LOGITS[5].tobytes(), LOGITS[6].tobytes())))
+
+
+class MakesAFolder:
+    def __init__(self, folder):
+        self.folder = str(folder)
+
+    def __reduce__(self):
+        return os.mkdir, (self.folder,)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        pickle.dump,
+        lambda value, file: pickle.dump(value, file, protocol=0),
+        torch.save,
+        lambda value, file: torch.save(value, file, _use_new_zipfile_serialization=False),
+        lambda value, file: np.save(file, value),
+        lambda value, file: np.savez(file, **value),
+    ],
+)
+def test_a_pickle_with_code_is_refused_without_running_it(path, tmp_path, save):
+    with path.open("wb") as file:
+        save({"logits": LOGITS, "extra": MakesAFolder(tmp_path / "ran")}, file)
+    with refusal(path, r"refused without running it: it holds \w+\.mkdir"):
+        read(path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_pickled_model_or_table_is_refused(path):
+    torch.save(torch.nn.Linear(2, 2), path)
+    with refusal(path, r"torch\.nn\.modules\.linear\.Linear"):
+        read(path)
+    with refusal(path, "to_parquet"):
+        read(write(path, pickle.dumps(pd.DataFrame(LOGITS))))
+
+
+def test_a_small_pickle_cannot_stand_for_endless_data(path):
+    cycle = {}
+    cycle["again"] = cycle
+    doubling = {"logits": LOGITS}
+    for _ in range(12):
+        doubling = dict.fromkeys("abcdefgh", doubling)
+    for tree in (cycle, doubling, {"logits": [[0.5] * 20_000] * 20_000}):
+        with refusal(path, "nested too deeply, or repeat"):
+            read(write(path, pickle.dumps(tree)))
+    torch.save(torch.zeros(1).expand(10**6, 10**5), path)
+    with refusal(path, "repeat far more data"):
+        read(path)
+
+
+def test_a_header_that_promises_too_much_is_refused(path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f4", "fortran_order": False, "shape": (10**12, 9)}
+    )
+    with refusal(path, "promises 36,000,000,000,000 bytes of data, but it holds 8"):
+        read(write(path, header.getvalue() + bytes(8)))
+    with refusal(path, "truncated"):
+        read(write(path, b"\x80\x04\x8e" + (2**50).to_bytes(8, "little") + b"few bytes."))
+
+
+def test_unpacked_size_is_limited(path, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACK_ALLOWANCE", 1 << 20)
+    with refusal(path, "unpacks to more than"):
+        read(write(path, gzip.compress(b"0,1\n" * 10**6)))
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("logits.npy", bytes(4 * 10**6))
+    with refusal(path, "unpacks to more than"):
+        read(path)
+    pq.write_table(pa.table({"score": np.zeros(10**6)}), path)
+    with refusal(path, "unpacks to more than"):
+        read(path)
+
+
+def test_classes_columns_and_line_length_are_limited(path):
+    with refusal(path, "the limit is 1,000,000 classes"):
+        read(npy(path, np.zeros((1, limits.MAX_CLASSES + 1), np.int8)))
+    with refusal(path, "the limit is 200,000"):
+        read(write(path, "1," * limits.MAX_COLUMNS + "1"))
+    with refusal(path, "line 1 is longer than the limit"):
+        read(write(path, b"1" * (limits.MAX_LINE + 1)))
+
+
+@pytest.mark.filterwarnings("ignore::calib_cli.CalibWarning")
+@settings(max_examples=500)
+@given(
+    layout=st.sampled_from(list(SOUND)),
+    edits=st.lists(
+        st.tuples(st.floats(0, 1), st.integers(0, 4), st.binary(max_size=4)), min_size=1, max_size=3
+    ),
+)
+def test_any_damage_gives_a_result_or_a_clear_error(path, layout, edits):
+    data = bytearray(SOUND[layout])
+    for where, length, replacement in edits:
+        start = int(where * len(data))
+        data[start : start + length] = replacement
+    with contextlib.suppress(InputError):
+        seen = read(write(path, bytes(data)))
+        np.testing.assert_allclose(seen.probs.sum(axis=1), 1)
