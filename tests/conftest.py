@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import pickle
+import shutil
 import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
@@ -10,10 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from calib_cli.main import run
+from tests.made_up import record_run
 
 ROOT = Path(__file__).parents[1]
 
@@ -79,3 +83,30 @@ def shared():
 def sample():
     """A real five-state run on Fashion-MNIST. Tests that write beside it must copy it first."""
     return ROOT / "sample_data" / "logits.parquet"
+
+
+@pytest.fixture(scope="session")
+def _made_up_run(tmp_path_factory):
+    return record_run(tmp_path_factory.mktemp("made-up") / "logits.parquet")
+
+
+@pytest.fixture
+def run_file(_made_up_run, tmp_path):
+    """This test's own copy of a made-up run of three states with two classes each."""
+    return Path(shutil.copy(_made_up_run, tmp_path))
+
+
+@pytest.fixture(scope="session")
+def densenet(shared):
+    """Validation logits and labels, then test logits and labels, of a DenseNet-40 on CIFAR-10."""
+    with (shared / "data/logits/densenet40_cifar10/logits.p").open("rb") as file:
+        (val_logits, val_labels), (test_logits, test_labels) = pickle.load(file)
+    return val_logits, val_labels.ravel(), test_logits, test_labels.ravel()
+
+
+@pytest.fixture(scope="session")
+def resnet20(shared):
+    """The same four arrays of a ResNet-20 on CIFAR-100: its test rows, dealt into two halves."""
+    folder = shared / "data/logits/resnet20_cifar100"
+    logits, labels = np.load(folder / "scores.npy"), np.load(folder / "targets.npy")
+    return logits[::2], labels[::2], logits[1::2], labels[1::2]

@@ -44,9 +44,11 @@ class Method:
         """A suffix covers the fitted steps since the suffix before it."""
         words: list[str] = []
         pending: Scope | None = None
+        later_fits = False
         for step in reversed(self.steps):
             if step.scope is not None and (step.suffix or pending) and step.scope != pending:
-                words.insert(len(words) if pending else 0, pending := step.scope)
+                words.insert(len(words) if later_fits else 0, pending := step.scope)
+            later_fits |= step.scope is not None
             words.append(step.name)
         return "+".join(reversed(words)) or RAW
 

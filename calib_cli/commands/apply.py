@@ -11,11 +11,14 @@ from ..calibrators.options import FitOptions
 from ..errors import InputError
 from ..importers.options import ReadOptions
 from .common import Files, SavedOptions, open_logits
-from .paths import STDIN_NAME, STREAM, inputs, output_file, print_path, refuse_overwriting
+from .paths import STREAM, inputs, output_file, print_path, refuse_overwriting
 
 if TYPE_CHECKING:
     from ..calibrating import Treatment
     from ..importers.finding import Input
+    from ..store.reader import LogitFile
+
+_EVERY_SPLIT = "train,val,test"
 
 
 def apply(
@@ -33,7 +36,7 @@ def apply(
     ] = None,
     keep: Annotated[
         str, typer.Option(metavar="SPLITS", help="The splits to write, such as test.")
-    ] = "train,val,test",
+    ] = _EVERY_SPLIT,
     saved: SavedOptions,
     fitting: FitOptions,
     reading: ReadOptions,
@@ -53,55 +56,57 @@ def apply(
     from ..reports.rewriting import rewrite
     from ..reports.selection import check_names, fitted_treatments
     from ..store.index import parse_split
-    from ..store.schema import RAW
 
-    splits = {parse_split(name) for name in ("train,val,test" if keep == "all" else keep).split(",")}
+    splits = {parse_split(name) for name in keep.replace("all", _EVERY_SPLIT).split(",")}
     calibration = saved.load()
     if calibration is not None and method:
-        raise InputError(
-            "--calibrator applies a saved fit, and --method makes a new one. Give only one of them."
-        )
+        raise InputError("--calibrator applies a saved fit and --method makes a new one. Give only one.")
     names = [] if calibration is not None else check_names(method or ["auto"], fitting)
+    # The next command can read the input itself, unless this one was told how to read or split it.
+    raw_is_input = out is None and fitting.holdout is None and reading == ReadOptions()
+    results: list[str | Path] = []
     with inputs(files) as found, ExitStack() as stack:
+        opened = _open_all(found, reading)
+        sources = [*(given.path for given, _ in opened), saved.calibrator, reading.counts, fitting.prior]
         jobs: list[tuple[Calibrating, dict[Path, Treatment]]] = []
-        printed: list[str | Path] = []
-        for given in found:
-            job = Calibrating(open_logits(given, reading), fitting)
-            if given.was_searched_for and job.file.method != RAW:
-                continue  # an earlier output, beside its input
-            jobs.append((job, targets := {}))
+        for given, file in opened:  # every mistake is found before the first file is written
+            job, targets = Calibrating(file, fitting), {}
             for treatment in (
-                fitted_treatments(job, names) if calibration is None else [job.saved_treatment(calibration)]
+                [job.saved_treatment(calibration)] if calibration else fitted_treatments(job, names)
             ):
-                as_it_is = treatment.changes_nothing and fitting.holdout is None and reading == ReadOptions()
-                if as_it_is and out is None and given.name != STDIN_NAME:
-                    printed.append(given.name)
+                if treatment.changes_nothing and raw_is_input and given.path == Path(given.name):
+                    results.append(given.name)
                     continue
-                path = out or _default_path(given, job.file.method, treatment)
-                if path in printed:
-                    raise InputError(
-                        f"two results would go to {path}. Give -o one input and one method at a time."
-                    )
-                refuse_overwriting(path, [*(other.path for other in found), saved.calibrator, reading.counts])
+                path = out or _default_path(given, file.method, treatment)
+                if path in results:
+                    raise InputError(f"two results would go to {path}. Give -o one input and one method.")
+                refuse_overwriting(path, sources)
                 targets[stack.enter_context(output_file(path))] = treatment
-                printed.append(path)
-        if not printed:
-            raise InputError(
-                "found no raw logit file there. To calibrate a file again, name the file itself."
-            )
+                results.append(path)
+            jobs += [(job, targets)] if targets else []
         for job, targets in jobs:
-            if targets:
-                protocol = protocol_of(job, ScoreOptions())
-                before, afters = rewrite(job, targets, splits, protocol)
-                describe_change(job.file, protocol, before, list(zip(targets.values(), afters, strict=True)))
-    for path in printed:
-        if path != STREAM:
+            protocol = protocol_of(job, ScoreOptions())
+            before, afters = rewrite(job, targets, splits, protocol)
+            describe_change(job.file, protocol, before, list(zip(targets.values(), afters, strict=True)))
+    if out != STREAM:
+        for path in results:
             print_path(path)
+
+
+def _open_all(found: list["Input"], reading: ReadOptions) -> list[tuple["Input", "LogitFile"]]:
+    """In a folder, calibrated files are earlier results rather than inputs."""
+    from ..store.schema import RAW
+
+    opened = [(given, open_logits(given, reading)) for given in found]
+    opened = [(given, file) for given, file in opened if file.method == RAW or not given.was_searched_for]
+    if not opened:
+        raise InputError("found no raw logit file there. To calibrate a file again, name the file itself.")
+    return opened
 
 
 def _default_path(given: "Input", earlier: str, treatment: "Treatment") -> Path:
     """logits.parquet becomes logits.th.parquet, and that in turn logits.th+ts.parquet."""
-    if given.name == STDIN_NAME or given.path != Path(given.name):
+    if given.path != Path(given.name):
         raise InputError(
             "data from a pipe has no place beside which to write. Give -o FILE, or -o - for stdout."
         )

@@ -96,9 +96,17 @@ def _parse(document: dict[str, Any]) -> Footer:
             for state in states
         },
         widths={int(state["state"]): int(state["width"]) for state in states if "width" in state},
-        history=_list_of((dict,), document.get("history"), "history") or [],
+        history=_history(document.get("history")),
         input_kind=kind,
     )
+
+
+def _history(value: Any) -> list[dict[str, Any]]:
+    history = _list_of((dict,), value, "history") or []
+    for entry in history:
+        fits = _list_of((dict,), entry.get("states", []), "history") or []
+        _list_of((int,), [fit.get("old_rows", 0) for fit in fits], "old_rows")
+    return history
 
 
 def _list_of(

@@ -1,0 +1,132 @@
+"""What every registered calibrator must do. A new one is tested here without any change."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import calib_cli
+from calib_cli.calibrators.registry import CALIBRATORS
+from tests.made_up import numbers, rewrite
+
+pytestmark = pytest.mark.parametrize("method", list(CALIBRATORS))
+
+
+def problem(n_classes=6, n_rows=240, seed=0):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(n_rows) % n_classes
+    features = (np.eye(8)[labels] + 0.5 * rng.normal(size=(n_rows, 8))).astype(np.float32)
+    logits = 5 * features[:, :n_classes] + np.linspace(0, 2, n_classes, dtype=np.float32)
+    return logits, labels, features
+
+
+def fit(method, logits, labels, features):
+    n_classes = logits.shape[1]
+    _, train_labels, train_features = problem(n_classes, seed=9)
+    return calib_cli.fit(
+        method,
+        logits,
+        labels,
+        features=features,
+        counts=10 * 2 ** np.arange(n_classes),
+        new_classes=[n_classes - 1],
+        train_features=train_features,
+        train_labels=train_labels,
+    )
+
+
+def predict(fitted, rows=slice(None)):
+    logits, _, features = problem(fitted.n_classes, seed=1)
+    return fitted.predict_log_proba(logits[rows], features[rows])
+
+
+def assert_is_a_distribution(log_probs, n_classes):
+    assert log_probs.shape == (240, n_classes)
+    assert np.isfinite(log_probs).all()
+    assert np.exp(log_probs).sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_output_is_finite_and_normalised(method, n_classes):
+    assert_is_a_distribution(predict(fit(method, *problem(n_classes))), n_classes)
+
+
+@pytest.mark.parametrize("missing", [0, 5])
+def test_a_class_may_be_missing_from_the_fit(method, missing):
+    logits, labels, features = problem()
+    rows = labels != missing
+    assert_is_a_distribution(predict(fit(method, logits[rows], labels[rows], features[rows])), 6)
+
+
+def test_one_row_is_enough_to_stay_finite(method):
+    assert_is_a_distribution(predict(fit(method, *(array[:1] for array in problem()))), 6)
+
+
+def test_inputs_are_unchanged(method):
+    arrays = problem()
+    fit(method, *arrays).predict_proba(arrays[0], arrays[2])
+    assert all(map(np.array_equal, arrays, problem()))
+
+
+def test_repeatable(method):
+    assert np.array_equal(predict(fit(method, *problem())), predict(fit(method, *problem())))
+
+
+def test_independent_of_row_order(method):
+    order = np.random.default_rng(0).permutation(240)
+    shuffled = fit(method, *(array[order] for array in problem()))
+    assert np.exp(predict(shuffled)) == pytest.approx(np.exp(predict(fit(method, *problem()))), abs=1e-3)
+
+
+def test_independent_of_batch_size(method):
+    fitted = fit(method, *problem())
+    pieces = [predict(fitted, rows) for rows in (slice(0, 1), slice(1, 1), slice(1, 8), slice(8, None))]
+    assert np.concatenate(pieces) == pytest.approx(predict(fitted), rel=1e-5, abs=1e-5)
+
+
+def test_masked_classes_keep_probability_zero(method):
+    logits, labels, features = problem()
+    logits[::3, 2] = -np.inf
+    probabilities = fit(method, logits, labels, features).predict_proba(logits, features)
+    assert (probabilities[::3, 2] == 0).all()
+    assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_fit_reports_its_convergence_and_losses(method):
+    for step in fit(method, *problem()).diagnostics:
+        if step["rows"]:
+            assert step["converged"] is True
+            assert np.isfinite([step["loss_before"], step["loss_after"]]).all()
+        else:
+            assert CALIBRATORS[method].needs.scope is None
+
+
+def test_save_and_load(method, tmp_path):
+    fitted = fit(method, *problem())
+    fitted.save(path := tmp_path / "cal.json")
+    loaded = calib_cli.load(path)
+    assert np.array_equal(predict(loaded), predict(fitted))
+    assert loaded.diagnostics == fitted.diagnostics
+    logits, _, features = problem(n_classes=5)
+    with pytest.raises(calib_cli.InputError, match="fitted on 6 classes, but these rows have 5"):
+        loaded.predict_proba(logits, features)
+
+
+def test_independent_of_test_labels_and_origins(method, calib, run_file):
+    def scramble(frame):
+        for _, rows in frame[frame.split == "test"].groupby("state"):
+            shuffled = rows.sample(frac=1, random_state=0)
+            for column in ("label", "origin"):
+                frame.loc[rows.index, column] = shuffled[column].to_numpy()
+        return frame
+
+    other = rewrite(run_file, run_file.with_name("scrambled.parquet"), scramble)
+    one, two = map(pd.read_parquet, calib("apply", "-m", method, run_file, other).paths)
+    assert not one.label.equals(two.label)
+    assert np.array_equal(np.concatenate(one.logits), np.concatenate(two.logits))
+
+
+def test_a_calibrated_file_gives_the_table_of_a_fit_in_memory(method, calib, run_file):
+    (stored,) = calib("report", *calib("apply", "-m", method, run_file).paths, "--format", "json").json
+    (direct,) = calib("report", run_file, "-m", method, "--format", "json").json
+    assert numbers(stored) == pytest.approx(numbers(direct), abs=1e-6)
+    assert (stored["method"], stored["old_rows"]) == (direct["method"], direct["old_rows"])

@@ -1,0 +1,145 @@
+"""Names, refusals, auto's choice and users' own calibrators."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import calib_cli
+from calib_cli.calibrators import planning
+from calib_cli.calibrators.method import join_names, parse_method
+from tests.made_up import footer, overconfident, rewrite, rows_of
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "scopes"),
+    [
+        ("raw", "raw", []),
+        ("th+rc", "th", [None]),
+        ("raw+ts", "ts", ["current"]),
+        ("th+ts+mem", "th+ts+mem", [None, "mem"]),
+        ("ts+th+rc", "ts+th+rc", ["rc", None]),
+        ("pl+ts+rc", "pl+ts+rc", ["rc", "rc"]),
+        ("ts+rc+vs", "ts+rc+vs", ["rc", "current"]),
+        ("ts+rc+vs+mem", "ts+rc+vs+mem", ["rc", "mem"]),
+    ],
+)
+def test_names(text, name, scopes):
+    method = parse_method(text)
+    assert (method.name, [step.scope for step in method.steps]) == (name, scopes)
+    assert parse_method(name) == method
+
+
+def test_names_across_files_read_back_as_what_was_done():
+    assert join_names("th", "ts+mem") == "th+ts+mem"
+    assert join_names("ts", "vs+rc") == "ts+current+vs+rc"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("th", "th", "second time"),
+        ("blend", "th", "second time"),
+        ("th+ts", "blend", "second time"),
+        ("ts", "mb", "needs raw logits, but these rows are normalised"),
+        ("th", "fj", "needs raw logits"),
+    ],
+)
+def test_refusals_hold_in_a_chain_and_across_files(calib, run_file, first, second, message):
+    (written,) = calib("apply", run_file, "-m", first).paths
+    for result in (
+        calib("apply", run_file, "-m", f"{first}+{second}"),
+        calib("apply", written, "-m", second),
+    ):
+        assert (result.code, result.out) == (2, "")
+        assert message in result.err
+
+
+def test_negative_distances_are_refused_by_mb_and_warned_of_by_pl(calib, run_file):
+    path = rewrite(
+        run_file, run_file.with_name("d.parquet"), lambda f: f.assign(logits=[z - 20 for z in f.logits])
+    )
+    assert "negative distances" in calib("apply", path, "-m", "mb").err
+    result = calib("apply", path, "-m", "pl")
+    assert (result.code, "pl is meant for raw logits" in result.err) == (0, True)
+
+
+def test_a_domain_incremental_file_has_no_old_classes(calib, tmp_path):
+    logits, labels = overconfident(60, 3)
+    with calib_cli.Recorder(path := tmp_path / "a.parquet") as recorder:
+        for state, origin in [(0, 0), (1, 0), (1, 1)]:
+            for split in ("val", "test"):
+                recorder.add(state=state, split=split, logits=logits, labels=labels, origin=origin)
+    assert "needs old and new classes" in calib("apply", path, "-m", "bic").err
+    assert [r["old_rows"] for r in calib("report", path, "-m", "ts,ts+rc", "--format", "json").json] == [
+        0,
+        24,
+    ]
+
+
+def test_a_method_too_large_for_memory_says_so_first(monkeypatch):
+    monkeypatch.setattr(planning, "machine_memory", lambda: 32 * 2**30)
+    with pytest.raises(
+        calib_cli.InputError, match=r"ms would need about \d+ GiB .* 20,000 classes.* Use svs"
+    ):
+        calib_cli.fit("ms", np.eye(2, 20_000) * 5, [0, 1])
+
+
+def chosen(*arguments, **keywords):
+    return calib_cli.fit("auto", *arguments, **keywords).diagnostics[0]["details"]["chosen"]
+
+
+def test_auto_picks_what_undoes_the_distortion():
+    logits, labels = overconfident(3000, 4)
+    assert chosen(logits, labels) == "ts"
+    assert chosen(logits * [1, 2, 1, 0.5] + [3, 0, 0, 0], labels) in ("svs", "sms")
+    assert chosen(logits + 0.8 * np.roll(logits, 1, axis=1), labels) == "sms"
+
+
+def test_auto_is_the_default_says_its_choice_and_does_not_correct_a_prior_twice(calib, run_file):
+    result = calib("apply", *calib("apply", run_file, "-m", "th").paths)
+    assert result.paths == [run_file.with_name("logits.th+auto.parquet")]
+    assert "chose " in result.err
+    (step,) = footer(result.paths[0])["history"][-1]["states"][-1]["steps"]
+    assert set(step["details"]["cross_validated_nll"]) == {"raw", "ts", "svs", "sms"}
+
+
+OWN = """
+from dataclasses import dataclass
+import numpy as np
+import calib_cli as calib
+
+@dataclass(frozen=True)
+class Stretched(calib.Fitted):
+    factor: float
+
+    def scores(self, outputs):
+        return self.factor * outputs.logits
+
+@dataclass(frozen=True)
+class Stretch(calib.Calibrator):
+    needs = calib.Needs(scope="mem")
+    factor: float = 2.0
+
+    def fit(self, evidence):
+        return Stretched(self.factor)
+"""
+
+
+def test_a_users_own_calibrator(calib, run_file, monkeypatch):
+    monkeypatch.chdir(run_file.parent)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    run_file.with_name("own_idea.py").write_text(OWN)
+    flags = ["-m", "own_idea:Stretch", "--set", "own_idea:Stretch.factor=0.5"]
+    (written,) = calib("apply", run_file, *flags).paths
+    assert np.diff(rows_of(written, 2, "test")[0]) == pytest.approx(
+        np.diff(rows_of(run_file, 2, "test")[0]) / 2, abs=1e-5
+    )
+
+    (saved,) = calib("fit", run_file, *flags, "-o", "cal.json").paths
+    del sys.modules["own_idea"], calib_cli.Fitted.kinds["own_idea:Stretched"]
+    assert calib("report", written).code == 0
+    refused = calib("report", run_file, "--calibrator", saved)
+    assert (refused.code, "--import" in refused.err) == (2, True)
+    assert "own_idea" not in sys.modules  # neither file caused an import
+    assert calib("report", run_file, "--calibrator", saved, "--import", "own_idea").code == 0
