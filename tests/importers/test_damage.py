@@ -111,6 +111,14 @@ def test_a_small_pickle_cannot_stand_for_endless_data(path):
     for tree in (cycle, doubling, {"logits": [[0.5] * 20_000] * 20_000}):
         with refusal(path, "nested too deeply, or repeat"):
             read(write(path, pickle.dumps(tree)))
+    text = b"X" + (10**5).to_bytes(4, "little") + b"a" * 10**5
+    encode_again = b"h\x00h\x01R"
+    with refusal(path, "the same data many times over"):
+        read(
+            write(
+                path, b"\x80\x02c_codecs\nencode\nq\x00" + text + b"\x85q\x01" + encode_again * 10**3 + b"."
+            )
+        )
     torch.save(torch.zeros(1).expand(10**6, 10**5), path)
     with refusal(path, "repeat far more data"):
         read(path)

@@ -19,6 +19,7 @@ from ..limits import check_column_count, check_unpacked_size
 
 _PIECE = 1 << 20
 _IN_MEMORY = 4 << 20
+_RESIDENT = 32 << 20  # of a mapped file that is being read through
 _ALIGNMENT = 64
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -69,6 +70,8 @@ class _Stream(io.RawIOBase):
         piece = self._data[self._position : self._position + len(buffer)]
         buffer[: len(piece)] = piece
         self._position += len(piece)
+        if self._position % _RESIDENT < len(piece):
+            release_pages(self._data)
         return len(piece)
 
 

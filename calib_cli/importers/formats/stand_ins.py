@@ -19,7 +19,7 @@ class Pending:
         self.value: Any = None
 
     def complete(self, state: tuple[Any, ...]) -> None:
-        self.value = self._make(*tuple.__iter__(state))
+        self.value = self._make(*state)
 
 
 def _dtype(code: str, *_: object) -> Pending:
@@ -36,9 +36,9 @@ def _array(_version: int, shape: tuple[int, ...], dtype: Any, fortran_order: boo
     if not isinstance(dtype, np.dtype):
         raise TypeError("an array has no type")
     if dtype.kind == "O":
-        if len(data) != element_count(shape):
+        if not isinstance(data, list) or len(data) != element_count(shape):
             raise ValueError("the shape and the size of an array disagree")
-        return np.fromiter(list.__iter__(data), object, len(data)).reshape(shape)
+        return np.fromiter(data, object, len(data)).reshape(shape)
     raw = _latin1(data) if isinstance(data, str) else memoryview(data)  # text, from Python 2
     array = array_over(raw, dtype, shape, "F" if fortran_order is True else "C")
     if array.nbytes != len(raw):

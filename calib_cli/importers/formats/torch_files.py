@@ -47,7 +47,9 @@ def read_torch_legacy(data: memoryview) -> Any:
     # Where a storage lies depends on the types of those before it, so a first pass collects the types.
     types: dict[str, Any] = {}
     ignoring = _ALLOWED | {"torch._utils._rebuild_tensor_v2": lambda *_: None}
-    unpickle(file, ignoring, lambda reference: types.setdefault(_key(reference), _dtype(reference)))
+    unpickle(
+        file, ignoring, lambda reference: types.setdefault(_key(reference), _STORAGE_TYPES[reference[1]])
+    )
     keys, storages = unpickle(file), {}
     if not isinstance(keys, list) or not all(isinstance(key, str) and key in types for key in keys):
         raise InputError("its list of storages is damaged. Copy or save it again.")
@@ -72,18 +74,16 @@ def _load(pickled: memoryview, bytes_of: Callable[[str], memoryview]) -> Any:
     def storage(reference: tuple[Any, ...]) -> Column:
         """`reference` is ("storage", type, key, device, number of elements)."""
         if (key := _key(reference)) not in storages:
-            storages[key] = array_over(bytes_of(key), _dtype(reference), [reference[4]])
+            storages[key] = array_over(bytes_of(key), _STORAGE_TYPES[reference[1]], [reference[4]])
         return storages[key]
 
     return unpickle(stream(pickled), _ALLOWED, storage)
 
 
 def _key(reference: tuple[Any, ...]) -> str:
-    return str.__str__(reference[2])
-
-
-def _dtype(reference: tuple[Any, ...]) -> Any:
-    return _STORAGE_TYPES[str.__str__(reference[1])]
+    if not isinstance(reference[1], str) or not isinstance(reference[2], str):
+        raise TypeError("a storage has no type or key")
+    return reference[2]
 
 
 def _tensor(

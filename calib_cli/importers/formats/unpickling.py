@@ -20,6 +20,7 @@ _LITERALS = frozenset(
     if opcode.arg and not opcode.stack_before and opcode.stack_after
     if opcode.stack_after[0] is not pickletools.anyobject
 )
+_REUSE = 16  # a sound pickle hands each of its bytes over about twice
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
@@ -32,8 +33,10 @@ def unpickle(
     machine = _Machine(allowed, persistent)
     try:
         with warnings.catch_warnings(action="ignore"):  # about escapes in damaged text
-            for opcode, argument, _ in pickletools.genops(file):
+            for opcode, argument, position in pickletools.genops(file):
                 machine.step(opcode.name, argument)
+                if machine.handed_over > _REUSE * (1024 + (position or 0)):
+                    raise _refused("the same data many times over")
         return machine.pop()
     except InputError:
         raise
@@ -57,6 +60,7 @@ class _Machine:
         self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
+        self.handed_over = 0  # bytes and items that stand-ins were given, and may have copied
 
     def step(self, opcode: str, argument: Any) -> None:
         stack = self._stack
@@ -90,11 +94,11 @@ class _Machine:
                 stack.append(self._look_up(".".join(argument.split(" ") if argument else self._take(2))))
             case "REDUCE":
                 stand_in, arguments = self._take(2)  # nothing but a stand-in is callable
-                stack.append(stand_in(*tuple.__iter__(arguments)))
+                stack.append(stand_in(*self._counted(arguments)))
             case "BUILD":
                 state = self.pop()
                 if not isinstance(stack[-1], dict):  # the attributes of a state_dict are of no use
-                    Pending.complete(stack[-1], state)
+                    Pending.complete(stack[-1], self._counted(state))
             case "BINPERSID" if self._persistent is not None:
                 stack.append(self._persistent(self.pop()))
             case _:
@@ -111,6 +115,13 @@ class _Machine:
         taken = self._stack[start:]
         del self._stack[start:]
         return [item.value if isinstance(item, Pending) else item for item in taken]
+
+    def _counted(self, arguments: Any) -> tuple[Any, ...]:
+        if not isinstance(arguments, tuple):
+            raise TypeError("a call has no arguments")
+        sized = [item for item in arguments if isinstance(item, str | bytes | bytearray | list)]
+        self.handed_over += len(arguments) + sum(map(len, sized))
+        return arguments
 
     def _look_up(self, name: str) -> Any:
         if name not in self._allowed:
