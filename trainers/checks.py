@@ -18,6 +18,7 @@ _AT_LEAST = {
     "states": 1,
     "memory": 0,
     "classes": 2,
+    "train_per_class": 1,
     "test_per_class": 1,
     "samples_per_domain": 10,
     "image_size": 4,

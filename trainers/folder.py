@@ -101,11 +101,11 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Remove what a finished run no longer needs, and what a killed one left half-written."""
-        self.checkpoint.unlink(missing_ok=True)
         run_folder.remove_parts(self.path)
         for pattern in (".checkpoint.pt.*.tmp", f".{run_folder.RESULT}.*.tmp", "weights/.state-*.tmp"):
             for leftover in self.path.glob(pattern):
-                leftover.unlink()
+                leftover.unlink(missing_ok=True)
+        self.checkpoint.unlink(missing_ok=True)  # last: while it is there, tidying is still to do
 
     def _holds_work(self) -> bool:
         return any(path.exists() for path in (self.result, self.checkpoint, self.part(0)))

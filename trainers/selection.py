@@ -50,13 +50,14 @@ def _named(text: str, names: list[str]) -> Ints:
 
 
 def held_out(dataset: Dataset, examples: Examples) -> Bools:
-    """The set's own test split, or else a fixed number a class that no seed changes."""
+    """The set's own test split, or else a fixed number a class. No seed changes either."""
+    count, is_test = dataset.settings.test_per_class, np.zeros_like(examples.is_test)
     if examples.is_test.any():
-        return examples.is_test
+        for ids in by_class(np.flatnonzero(examples.is_test), examples.labels):
+            is_test[ids[:count]] = True
+        return is_test
     classes = by_class(np.arange(len(examples.labels)), examples.labels)
-    typical_size = int(np.median([len(ids) for ids in classes]))
-    count = dataset.settings.test_per_class or dataset.test_per_class(typical_size)
-    is_test = np.zeros_like(examples.is_test)
+    count = count or dataset.test_per_class(int(np.median([len(ids) for ids in classes])))
     rng = rng_for(0, "test split")
     for ids in classes:
         is_test[rng.permutation(ids)[: min(count, len(ids) // 2)]] = True

@@ -29,6 +29,7 @@ class Settings:
     classes: int | None = None
     class_order: str = "dataset"
     val_fraction: float = 0.1
+    train_per_class: int | None = None
     test_per_class: int | None = None
     samples_per_domain: int | None = None
     skip_unreadable: bool = False
@@ -77,7 +78,7 @@ class Settings:
     @property
     def run_name(self) -> str:
         """The settings people look for, then a digest of all that are not at their default."""
-        defaults = Settings(dataset="").as_json()
+        defaults = type(self)(dataset="").as_json()
         changed = {name: value for name, value in self.as_json().items() if value != defaults[name]}
         digest = hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
         words = (self.dataset, self.learner, self.imbalance, f"m{self.memory}", f"s{self.seed}")

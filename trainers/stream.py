@@ -81,7 +81,7 @@ def build_stream(dataset: Dataset, examples: Examples) -> Stream:
         class_origin, origins = np.zeros(len(order), dtype=np.int64), examples.domains
 
     is_test = held_out(dataset, examples)
-    is_train, is_val = _split(~is_test & (labels >= 0), labels, settings)
+    is_train, is_val = _split(~(is_test | examples.is_test) & (labels >= 0), labels, settings)
     states, test = [], []
     for state in range(settings.states):
         here = origins == state
@@ -117,7 +117,8 @@ def _split(usable: Bools, labels: Ints, settings: Settings) -> tuple[Bools, Bool
     """Thin each class as the imbalance says, then set a share of it aside for validation."""
     rng = rng_for(settings.seed, "split")
     classes = by_class(np.flatnonzero(usable), labels)
-    counts = draw_counts(np.array([len(ids) for ids in classes]), settings.imbalance, rng)
+    sizes = np.array([len(ids[: settings.train_per_class]) for ids in classes])
+    counts = draw_counts(sizes, settings.imbalance, rng)
     is_train, is_val = np.zeros_like(usable), np.zeros_like(usable)
     for ids, count in zip(classes, counts.tolist(), strict=True):
         n_val = max(round(settings.val_fraction * count), 1) if settings.val_fraction else 0

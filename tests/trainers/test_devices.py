@@ -1,0 +1,112 @@
+"""Mixed precision, GPUs and several processes."""
+
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from calib_trainers.catalog import LEARNERS
+from calib_trainers.engine import Engine
+
+from .support import TINY, assert_refused, class_folders, final_accuracy, footer_of, logits_of, rows_of
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+# The MLP, because a CPU without half-precision units takes very long over convolutions.
+MLP = (*TINY, "--network", "mlp", "--lr", 0.02, "--epochs", 4, "--memory", 200)
+
+
+@pytest.mark.parametrize(("amp", "learner"), [("bf16", "lucir"), ("bf16", "derpp"), ("fp16", "ft")])
+def test_autocast_trains_in_half_precision_and_dumps_in_single(train, amp, learner):
+    half, single = (train(*MLP, "--learner", learner, "--amp", choice) for choice in (amp, "off"))
+    logits = torch.tensor(logits_of(half))
+    assert final_accuracy(half) == pytest.approx(final_accuracy(single), abs=0.05)
+    assert not np.array_equal(logits, logits_of(single))
+    assert (logits != logits.half().float()).float().mean() > 0.99
+
+
+@pytest.mark.parametrize("learner", LEARNERS.entries)
+def test_a_step_reads_nothing_back(train, monkeypatch, learner):
+    """Reading a value, or a shape that depends on values, is what makes a GPU wait."""
+    operators, step = set(), Engine.step
+
+    def profiled(engine, state, batch):
+        if operators or state.number != (learner != "joint"):
+            return step(engine, state, batch)
+        with torch.autograd.profiler.profile() as profile:
+            loss = step(engine, state, batch)
+        operators.update(event.name for event in profile.function_events if not event.cpu_parent)
+        return loss
+
+    monkeypatch.setattr(Engine, "step", profiled)
+    assert train(*TINY, "--learner", learner, "--entropy", 0.1, "--epochs", 1).code == 0
+    assert "aten::conv2d" in operators
+    assert not operators & {"aten::item", "aten::is_nonzero", "aten::nonzero", "aten::index"}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_missing_device_is_refused(train):
+    assert_refused(train(*TINY, "--device", "cuda"), "--device cpu")
+
+
+@needs_cuda
+@pytest.mark.parametrize("amp", ["auto", "fp16"])
+@pytest.mark.parametrize("learner", ["ft", "icarl", "bic", "lucir", "replay", "derpp", "joint"])
+def test_cuda(train, learner, amp):
+    outcome = train(
+        "--dataset", "digits", "--memory", 100, "--learner", learner, "--device", "cuda", "--amp", amp
+    )
+    assert final_accuracy(outcome) > 0.65
+
+
+@needs_cuda
+def test_cuda_compiled_streaming_and_calibrated(train):
+    extras = ("--compile", "--set", "crop=resized", "--set", "patience=3", "--calibrate", "vs+rc")
+    outcome = train(*TINY, "--device", "cuda", "--epochs", 10, *extras)
+    assert footer_of(outcome)["run"]["environment"]["device"] == "cuda"
+    assert final_accuracy(outcome) > 0.4
+
+
+STEADY = """
+from torch import nn
+from calib_trainers.networks import Backbone
+
+class Steady(Backbone):
+    n_features = 32
+    def __init__(self, channels, side):
+        super().__init__(channels, side)
+        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(channels * side * side, 32))
+"""
+
+
+def torchrun(*arguments, cwd):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = ("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port, "--no-python")
+    calib = (f"{sysconfig.get_path('scripts')}/calib", "train", "--device", "cpu", *arguments)
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "torch.distributed.run", *map(str, (*launcher, *calib))]
+    return subprocess.run(
+        command, cwd=cwd, env=os.environ | loopback, capture_output=True, text=True, timeout=240
+    )
+
+
+def test_two_processes_learn_what_one_does(train, tmp_path, monkeypatch):
+    """Without batch statistics, random draws or uneven shards, only rounding tells them apart."""
+    (tmp_path / "steady.py").write_text(STEADY)
+    monkeypatch.syspath_prepend(tmp_path)
+    data = class_folders(tmp_path / "data", "abcd", 20, size=(8, 8))  # 14 a class are for training
+    arguments = ("--dataset", data, "--network", "steady:Steady", "--memory", 13, "--epochs", 3, "--lr", 0.01)
+    arguments += ("--batch-size", 4, "--set", "schedule=plateau", "--set", "checkpoint_seconds=0")
+    result = torchrun(*arguments, "--out", "two", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (0, "two/logits.parquet\n"), result.stderr
+    assert result.stderr.count("State 1") == 1
+    two, one = pd.read_parquet(tmp_path / "two/logits.parquet"), rows_of(train(*arguments))
+    assert two[["sample_id", "kept"]].equals(one[["sample_id", "kept"]])
+    np.testing.assert_allclose(*(np.concatenate(rows.logits.to_list()) for rows in (two, one)), atol=1e-4)

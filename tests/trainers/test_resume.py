@@ -1,0 +1,136 @@
+"""Runs that are killed, stopped, repeated or started twice."""
+
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from calib_trainers.catalog import LEARNERS
+from calib_trainers.engine import Engine
+
+from .children import exit_code, start
+from .support import TINY, assert_refused, class_folders, logits_of, rows_of, save_digit
+
+EVERY_EPOCH = ("--set", "checkpoint_seconds=0")
+# TINY takes about twelve steps a state, so this is in the second.
+MID_RUN = ("engine:Engine", "step", 19)
+
+
+def assert_resumes(train, out, arguments):
+    resumed = train(*arguments, out=out)
+    pd.testing.assert_frame_equal(rows_of(resumed), rows_of(train(*arguments)), check_exact=True)
+    assert sorted(path.name for path in out.iterdir()) == [".lock", "logits.parquet", "run.json"]
+    return resumed
+
+
+@pytest.mark.parametrize("learner", LEARNERS.entries)
+def test_a_killed_run_ends_with_the_logits_of_an_unbroken_one(train, tmp_path, learner):
+    arguments, out = (*TINY, "--learner", learner), tmp_path / "out"
+    assert exit_code(start([*arguments, *EVERY_EPOCH, "--out", out], MID_RUN, signal.SIGKILL)) == -9
+    position = torch.load(out / "checkpoint.pt", weights_only=True)["position"]
+    assert position["step"] > 0
+    assert position["state"] == (learner != "joint")
+    assert "Resuming" in assert_resumes(train, out, arguments).err
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        ("engine:Engine", "step", 1),
+        ("dump:Recorder", "add", 5),
+        ("dump:Recorder", "_unspool", 7),  # while a part is half written
+        ("loop", "save_checkpoint", 2),  # after a part, before the checkpoint that commits it
+        ("folder:RunFolder", "finish", 1),
+        ("folder:RunFolder", "tidy", 1),
+        ("folder:run_folder", "remove_parts", 1),
+    ],
+    ids=lambda moment: moment[1],
+)
+def test_a_kill_at_any_other_moment(train, tmp_path, moment):
+    arguments, out = (*TINY, "--learner", "bic"), tmp_path / "out"
+    assert exit_code(start([*arguments, "--out", out], moment, signal.SIGKILL)) == -9
+    assert_resumes(train, out, arguments)
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "settings"),
+    [
+        (signal.SIGINT, 130, ("--network", "mlp", "--calibrate", "vs+rc", "--entropy", 0.1)),
+        (signal.SIGTERM, 143, ("--set", "optimizer=adamw", "--set", "patience=1", "--set", "crop=pad")),
+    ],
+)
+def test_a_signal_stops_at_the_next_step_and_loses_none(train, tmp_path, number, code, settings):
+    arguments, out = (*TINY, *settings), tmp_path / "out"
+    assert exit_code(start([*arguments, "--out", out], ("engine:Engine", "step", 3), number)) == code
+    assert torch.load(out / "checkpoint.pt", weights_only=True)["position"]["step"] == 3
+    assert exit_code(start([*arguments, "--out", out], MID_RUN, number)) == code
+    assert_resumes(train, out, arguments)
+
+
+def test_a_streaming_run_resumes_with_another_number_of_workers(train, tmp_path):
+    data = class_folders(tmp_path / "data", "abcd", 20)
+    arguments = ("--dataset", data, "--set", "crop=resized", "--epochs", 2, "--batch-size", 4)
+    child = start([*arguments, "--workers", 2, "--out", tmp_path / "out"], MID_RUN, signal.SIGTERM)
+    assert exit_code(child) == 143
+    assert_resumes(train, tmp_path / "out", arguments)
+
+
+def test_a_lock_keeps_a_second_process_out_and_ends_with_the_first(train, tmp_path):
+    out = tmp_path / "out"
+    holder = start([*TINY, "--out", out], ("engine:Engine", "step", 1), signal.SIGSTOP)
+    try:
+        while holder.is_alive() and not (out / "run.json").exists():
+            time.sleep(0.01)
+        assert_refused(train(*TINY, out=out), "another process", out, code=1)
+    finally:
+        holder.kill()
+        holder.join()
+    assert train(*TINY, out=out).code == 0
+
+
+def test_a_finished_run_is_found_and_other_settings_are_refused(train, tmp_path):
+    path = train(*TINY, out=tmp_path).paths[0]
+    written = path.stat().st_mtime_ns
+    assert train(*TINY, "--workers", 1, out=tmp_path).paths == [path]
+    assert_refused(train(*TINY, "--lr", 0.5, out=tmp_path), "lr = 0.1, not 0.5")
+    (tmp_path / "run.json").unlink()
+    assert_refused(train(*TINY, out=tmp_path), "run.json")
+    assert path.stat().st_mtime_ns == written
+
+
+def test_data_may_move_but_not_change(train, tmp_path):
+    first, moved, other = (class_folders(tmp_path / place / "pets", "ab", 8) for place in "xyz")
+    save_digit(other / "a" / "extra.png", 0)
+    path = train("--dataset", first, "--epochs", 1, out=tmp_path / "out").paths[0]
+    assert train("--dataset", moved, "--epochs", 1, out=path.parent).paths == [path]
+    assert_refused(train("--dataset", other, "--epochs", 1, out=path.parent), "labels found now differ")
+
+
+def test_a_nan_stops_the_run_and_keeps_its_finished_states(train, calib, tmp_path, monkeypatch):
+    step = Engine.step
+
+    def diverging(engine, state, batch):
+        return step(
+            engine, state, batch._replace(images=batch.images * np.inf) if state.number == 2 else batch
+        )
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Engine, "step", diverging)
+        assert_refused(train(*TINY, *EVERY_EPOCH, out=tmp_path), "NaN", "state 2, epoch 1", "--lr", code=1)
+    records = calib("report", tmp_path, "--per-state", "--format", "json").json
+    assert [record["state"] for record in records] == [0, 1]
+    assert np.array_equal(logits_of(train(*TINY, out=tmp_path)), logits_of(train(*TINY)))
+
+
+def test_a_rate_that_is_too_high_ends_the_same_way(train):
+    assert_refused(train(*TINY, "--network", "mlp", "--lr", 1e30), "NaN", "state 0", code=1)
+
+
+def test_a_damaged_checkpoint_is_named(train, tmp_path):
+    exit_code(start([*TINY, "--out", tmp_path], MID_RUN, signal.SIGKILL))
+    checkpoint = tmp_path / "checkpoint.pt"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+    assert_refused(train(*TINY, out=tmp_path), checkpoint, "damaged")
