@@ -62,6 +62,7 @@ def report(
     methods: str | Iterable[str] = (),
     *,
     per_state: bool = False,
+    intervals: bool = False,
     calibrator: Calibration | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     **options: Any,
@@ -72,6 +73,7 @@ def report(
         files: Files of any format that calib reads, or folders to search.
         methods: Names such as "th" or "ts+rc", or "all", to fit in memory. By default each file as it is.
         per_state: One row for each state too.
+        intervals: Add 95% bootstrap bounds, such as `ece_low` and `ece_high`, and `ece_floor`.
         calibrator: A fitted or saved calibrator to apply.
         settings: Such as {"vs.ridge": 0}.
         options: The command's other flags, such as `bins=10`, `protocol="final"` or `holdout=0.2`.
@@ -82,9 +84,8 @@ def report(
         options["set"] = [f"{key}={value}" for key, value in settings.items()]
     reading, fitting, scoring = _sort_into((ReadOptions, FitOptions, ScoreOptions), options)
     saved = calibrator if calibrator is None or isinstance(calibrator, Calibration) else load(calibrator)
-    request = Request(
-        [methods] if isinstance(methods, str) else list(methods), saved, reading, fitting, scoring
-    )
+    names = [methods] if isinstance(methods, str) else list(methods)
+    request = Request(names, saved, reading, fitting, scoring, intervals=intervals)
     inputs = find([files] if isinstance(files, str | os.PathLike) else files)
     return pd.DataFrame(records(gather(inputs, request), per_state=per_state))
 

@@ -1,15 +1,15 @@
 """`calib report`."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from ..calibrators.options import FitOptions
 from ..importers.options import ReadOptions
-from ..reports.options import ScoreOptions
-from .common import Files, SavedOptions, choice
-from .paths import inputs
+from ..reports.gates import Gates
+from ..reports.options import Layout, Pictures, ScoreOptions
+from .common import Files, SavedOptions
+from .paths import inputs, refuse_overwriting
 
 
 def report(
@@ -21,8 +21,9 @@ def report(
             "--methods", "--method", "-m", metavar="NAMES", help="Fit these in memory, such as raw,th or all."
         ),
     ] = None,
-    per_state: Annotated[bool, typer.Option("--per-state", help="One row for each state.")] = False,
-    format_: Annotated[str, typer.Option("--format", metavar="FORMAT", help="json.")] = "json",
+    layout: Layout,
+    pictures: Pictures,
+    gates: Gates,
     saved: SavedOptions,
     scoring: ScoreOptions,
     fitting: FitOptions,
@@ -31,15 +32,39 @@ def report(
     """Measure accuracy and calibration, for each file and method.
 
     \b
-    Example:
-      calib report logits.parquet --methods raw,th,blend
+    Examples:
+      calib report logits.parquet --methods raw,th,blend --html report.html
+      calib report runs --tables --format latex > tables.tex
     """
-    from ..reports.gathering import Request, gather
-    from ..reports.records import records
+    from ..reports.gathering import Request, are_all_raw, gather
+    from ..reports.printing import print_report
+    from ..reports.progress import progress
     from ..reports.selection import check_names
+    from ..reports.series import into_series
 
-    choice("format", format_, ("json",))
-    request = Request(check_names(methods or [], fitting), saved.load(), reading, fitting, scoring)
-    with inputs(files, search_nearby=True) as found:
-        results = gather(found, request)
-    print(json.dumps(records(results, per_state=per_state), indent=2))
+    may_choose_methods = layout.as_in_papers and not methods and saved.calibrator is None
+    with inputs(files, search_nearby=True) as found, progress("Scoring") as advance:
+        if pictures.html is not None:
+            others = (saved.calibrator, reading.counts, reading.classes, fitting.prior)
+            refuse_overwriting(pictures.html, [*(given.path for given in found), *others])
+        papers_methods = may_choose_methods and are_all_raw(found)
+        request = Request(
+            [] if papers_methods else check_names(methods or [], fitting),
+            saved.load(),
+            reading,
+            fitting,
+            scoring,
+            intervals=layout.intervals,
+            profiles=layout.diagram or pictures.are_wanted,
+            papers_methods=papers_methods,
+        )
+        results = gather(found, request, advance)
+    series = into_series(results) if layout.as_in_papers or request.profiles else []
+    if pictures.are_wanted:
+        from ..reports.pictures import write_pictures
+
+        write_pictures(series, pictures, layout)
+    try:
+        print_report(results, series, layout)
+    finally:  # a reader that closes the pipe early must not turn a miss into a pass
+        gates.check(results)

@@ -12,13 +12,12 @@ from ..calibrators.evidence import Outputs
 from ..errors import InputError
 from ..importers.opening import TopLabelFile
 from ..metrics.outcomes import Outcomes
-from ..metrics.summary import measure
 from ..notices import counted, note, warn
 from ..store.schema import RAW, Split
 from .options import ScoreOptions
 from .protocol import Protocol
-from .results import Result, ScoredRows, StateResult
-from .scoring import Scorer
+from .results import Classes, Detail, Result
+from .scoring import Scorer, TestRows
 
 
 def protocol_of(calibrating: Calibrating, options: ScoreOptions) -> Protocol:
@@ -30,8 +29,7 @@ def evaluate_file(
     calibrating: Calibrating,
     treatments: Sequence[Treatment],
     options: ScoreOptions,
-    *,
-    keep_rows: bool = False,
+    detail: Detail | None = None,
     after_state: Callable[[], None] = lambda: None,
 ) -> list[Result]:
     file, protocol = calibrating.file, protocol_of(calibrating, options)
@@ -39,7 +37,7 @@ def evaluate_file(
         raise InputError(
             f"{file.name}: it has no labelled test rows to score. Add some with a 'label' column."
         )
-    scorers = [Scorer(protocol, keep_rows=keep_rows) for _ in treatments]
+    scorers = [Scorer(protocol, detail) for _ in treatments]
     paper = options.confidence == "paper"
     for state in file.states:
         fits = [calibrating.fit(treatment, state) for treatment in treatments]
@@ -65,41 +63,31 @@ def evaluate_file(
             confidence=options.confidence if treatment.source.steps or file.method == RAW else "normalised",
             protocol=protocol,
             states=scorer.states,
+            draws=scorer.draws,
         )
         for treatment, scorer in zip(treatments, scorers, strict=True)
     ]
-    _announce_gaps(results[:1])
+    _announce_gaps(results[0])
     return results
 
 
-def evaluate_top_labels(file: TopLabelFile, options: ScoreOptions, *, keep_rows: bool = False) -> Result:
+def evaluate_top_labels(file: TopLabelFile, options: ScoreOptions, detail: Detail | None = None) -> Result:
     protocol = Protocol.choose(options)
     labelled = np.flatnonzero(file.label != UNLABELLED)
     if not labelled.size:
         raise InputError(f"{file.name}: no row has a true label, so there is nothing to score.")
     outcomes = Outcomes(file.label, file.predicted, file.confidence).take(labelled)
-    metrics = measure(outcomes, protocol.bins) | dict.fromkeys(["old_accuracy", "new_accuracy", "forgetting"])
-    state = StateResult(
-        state=0,
-        metrics=metrics,
-        accuracy_by_origin={0: float(outcomes.correct.mean())},
-        n_rows=len(labelled),
-        n_unlabelled=len(file.label) - len(labelled),
-        old_rows=0,
-        class_names=file.class_names,
-        is_new=np.ones(len(file.class_names), np.bool_),
-        class_counts=None,
-        rows=ScoredRows(labelled, np.zeros_like(labelled), outcomes) if keep_rows else None,
-    )
+    n_classes, scorer = len(file.class_names), Scorer(protocol, detail)
+    classes = Classes(np.arange(n_classes), file.class_names, np.ones(n_classes, np.bool_), None)
+    scorer.record(0, classes, [TestRows(labelled, np.zeros_like(labelled), outcomes)], len(file.label), 0)
     source = f"{zlib.crc32(file.confidence.tobytes() + file.predicted.tobytes()):08x}"
-    result = Result(file.name, source, {}, True, RAW, "", "normalised", protocol, [state])
-    _announce_gaps([result])
+    result = Result(file.name, source, {}, True, RAW, "", "normalised", protocol, scorer.states, scorer.draws)
+    _announce_gaps(result)
     return result
 
 
-def _announce_gaps(results: Sequence[Result]) -> None:
-    for result in results:
-        if unlabelled := sum(state.n_unlabelled for state in result.states):
-            note(f"{result.file}: left {counted(unlabelled, 'unlabelled test row')} out of the metrics.")
-        if result.metrics["nll"] == math.inf:
-            warn(f"{result.file}: the NLL is infinite, because a row's true class has a logit of -inf.")
+def _announce_gaps(result: Result) -> None:
+    if unlabelled := sum(state.n_unlabelled for state in result.states):
+        note(f"{result.file}: left {counted(unlabelled, 'unlabelled test row')} out of the metrics.")
+    if result.metrics["nll"] == math.inf:
+        warn(f"{result.file}: the NLL is infinite, because a row's true class has a logit of -inf.")

@@ -1,20 +1,32 @@
 """The results of a report over any number of files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 
 from ..calibrating import Calibrating
 from ..calibrators.calibration import Calibration
 from ..calibrators.options import FitOptions
-from ..errors import InputError
+from ..errors import InputError, concerning
 from ..importers.finding import Input
-from ..importers.opening import TopLabelFile, open_input
+from ..importers.opening import TopLabelFile, is_calibs_own, open_input
 from ..importers.options import ReadOptions
+from ..parallel import ordered_map, thread_count
+from ..store.index import read_method
+from ..store.parquet import ParquetSource
 from ..store.schema import RAW
-from .evaluation import evaluate_file, evaluate_top_labels
+from .evaluation import evaluate_file, evaluate_top_labels, protocol_of
+from .identity import distinct
 from .options import ScoreOptions
-from .results import Result
+from .protocol import paper_of
+from .results import Detail, Result
 from .selection import GROUPS, choose_treatments
+
+# A file takes several times its size in memory while it is scored. Large ones lose little by going one at
+# a time, since their kernels keep the cores busy.
+_BYTES_AT_ONCE = 100 << 20
+_FILES_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -24,23 +36,68 @@ class Request:
     reading: ReadOptions = field(default_factory=ReadOptions)
     fitting: FitOptions = field(default_factory=FitOptions)
     scoring: ScoreOptions = field(default_factory=ScoreOptions)
-    keep_rows: bool = False
+    intervals: bool = False
+    profiles: bool = False
+    papers_methods: bool = False  # fit those of each run's paper, in place of `methods`
 
 
-def gather(inputs: Sequence[Input], request: Request) -> list[Result]:
-    return [result for given in inputs for result in _results_of(given, request)]
+def gather(
+    inputs: Sequence[Input], request: Request, advance: Callable[[float], None] = lambda share: None
+) -> list[Result]:
+    """In the order of `inputs`, each run and method once. `advance` hears of each share of the work done."""
+    at_once = _files_at_once(inputs)
+    slots, abandoned = threading.Semaphore(at_once), threading.Event()
+
+    def step(share: float) -> None:
+        if abandoned.is_set():  # Ctrl-C and errors reach only the main thread
+            raise CancelledError
+        advance(share / len(inputs))
+
+    def work(given: Input) -> list[Result]:
+        with slots:
+            step(0)
+            return results_of(given, request, step)
+
+    # The first file goes alone: it imports what the methods need, which is not safe from two threads.
+    first, rest = inputs[:1], inputs[1:]
+    try:
+        parts = [
+            *map(work, first),
+            *(ordered_map(work, rest, purpose="files") if at_once > 1 else map(work, rest)),
+        ]
+    finally:
+        abandoned.set()
+    return distinct([result for part in parts for result in part])
 
 
-def _results_of(given: Input, request: Request) -> list[Result]:
+def results_of(
+    given: Input, request: Request, advance: Callable[[float], None] = lambda share: None
+) -> list[Result]:
+    detail = Detail(request.profiles, request.intervals, request.fitting.seed)
     file = open_input(given.path, request.reading, given.name)
     if isinstance(file, TopLabelFile):
         words = {word.strip() for name in request.methods for word in name.split(",")}
         if request.saved is not None or words - {RAW, *GROUPS}:
             raise no_scores(file)
-        return [evaluate_top_labels(file, request.scoring, keep_rows=request.keep_rows)]
+        advance(1)
+        return [evaluate_top_labels(file, request.scoring, detail)]
     calibrating = Calibrating(file, request.fitting)
-    treatments = choose_treatments(calibrating, request.methods, request.saved)
-    return evaluate_file(calibrating, treatments, request.scoring, keep_rows=request.keep_rows)
+    names = _papers_methods(calibrating, request.scoring) if request.papers_methods else request.methods
+    treatments = choose_treatments(calibrating, names, request.saved)
+    if request.saved is not None and names:  # it may share its name with a method that is fitted now
+        settings = ",".join(filter(None, [treatments[-1].settings, "saved"]))
+        treatments[-1] = replace(treatments[-1], settings=settings)
+    share = 1 / len(calibrating.file.states)
+    return evaluate_file(calibrating, treatments, request.scoring, detail, lambda: advance(share))
+
+
+def are_all_raw(inputs: Sequence[Input]) -> bool:
+    for given in inputs:
+        if is_calibs_own(given.path, given.name):
+            with concerning(given.name):
+                if read_method(ParquetSource(given.path).table(["method"])) != RAW:
+                    return False
+    return True
 
 
 def no_scores(file: TopLabelFile) -> InputError:
@@ -48,3 +105,19 @@ def no_scores(file: TopLabelFile) -> InputError:
         f"{file.name}: it holds only each row's top label and confidence, which `calib report` can measure "
         "but no method can calibrate. Save the scores of all classes."
     )
+
+
+def _papers_methods(calibrating: Calibrating, options: ScoreOptions) -> list[str]:
+    """None for a run that was calibrated as it trained, which is itself a row of the paper's table."""
+    run = calibrating.file.footer.run
+    if run.get("calibrate") or run.get("entropy"):
+        return []
+    return [paper_of(run, protocol_of(calibrating, options))]
+
+
+def _files_at_once(inputs: Sequence[Input]) -> int:
+    """One, unless all are calib's own: the size of any other file says little about its needs."""
+    if len(inputs) < 3 or not all(is_calibs_own(given.path, given.name) for given in inputs):
+        return 1
+    largest = max(given.path.stat().st_size for given in inputs)
+    return max(1, min(_FILES_AT_ONCE, thread_count(), _BYTES_AT_ONCE // largest))

@@ -1,8 +1,8 @@
 """How a run's states become one figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..metrics.binning import check_bins
 from .options import PROTOCOL_BINS, ScoreOptions
@@ -19,9 +19,7 @@ class Protocol:
     def choose(cls, options: ScoreOptions, *, recorded: object = None, n_states: int = 1) -> "Protocol":
         """The user's choice, else the run's, else the default for its number of states."""
         default = "incremental" if n_states > 1 else "single"
-        name = options.protocol or (
-            recorded if isinstance(recorded, str) and recorded in PROTOCOL_BINS else default
-        )
+        name = options.protocol or _known(recorded) or default
         return cls(name, check_bins(PROTOCOL_BINS[name] if options.bins is None else options.bins))
 
     @property
@@ -40,3 +38,12 @@ class Protocol:
             "single": "one state",
         }
         return f"{self.name} protocol ({summary[self.name]}), {self.bins} bins"
+
+
+def paper_of(run: Mapping[str, Any], protocol: Protocol) -> str:
+    """Whose layout and methods suit a run. Li et al.'s also serve a model that was trained once."""
+    return "aggarwal" if (_known(run.get("protocol")) or protocol.name) == "incremental" else "li"
+
+
+def _known(recorded: object) -> str | None:
+    return recorded if isinstance(recorded, str) and recorded in PROTOCOL_BINS else None

@@ -1,20 +1,73 @@
 """Results as flat records: the rows of JSON, CSV and DataFrames."""
 
+import csv
+import io
+import json
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..metrics.summary import Metrics
+from .escaping import csv_text
 from .results import Result, StateResult
+from .series import Series
 
 Record = dict[str, Any]
-_RUN_KEYS = ("learner", "dataset", "imbalance", "memory", "seed")
+_RUN_KEYS = ("learner", "dataset", "imbalance", "memory", "seed", "entropy", "calibrate")
 
 
 def records(results: Iterable[Result], *, per_state: bool = False) -> list[Record]:
     if per_state:
-        return [_record(r, s.metrics, [s], {"state": s.state}) for r in results for s in r.states]
-    return [_record(r, r.metrics, r.protocol.summarised(r.states), {}) for r in results]
+        return [_record(r, s.metrics | s.bounds, [s], {"state": s.state}) for r in results for s in r.states]
+    return [_record(r, r.metrics | r.bounds, r.summarised, {}) for r in results]
+
+
+def series_record(series: Series) -> Record:
+    """The cells that one method on one set-up has in the papers' tables."""
+    setup, first = series.setup, series.results[0]
+    figures: Metrics = {}
+    for metric in first.metrics:
+        estimate = series.estimate(metric)
+        figures |= {metric: estimate and estimate.mean, f"{metric}_sd": estimate and estimate.sd}
+    return {
+        "file": ";".join(result.file for result in series.results),
+        "paper": setup.paper,
+        **{key: first.run.get(key) for key in ("dataset", "imbalance", "memory")},
+        "learner": setup.learner or None,
+        "variant": setup.variant,
+        "method": series.method,
+        "runs": len(series.results),
+        **finite(figures | ({} if series.draws is None else series.draws.bounds())),
+        **_scoring(first),
+        "old_rows": series.old_rows,
+        "complete": first.complete,
+    }
+
+
+def finite(metrics: Metrics) -> Metrics:
+    """JSON has no infinity."""
+    return {key: value if value is None or math.isfinite(value) else None for key, value in metrics.items()}
+
+
+def to_json(rows: Sequence[Record]) -> str:
+    return json.dumps(rows, indent=2) + "\n"
+
+
+def to_csv(rows: Sequence[Record]) -> str:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [keys, *([_csv_value(row.get(key)) for key in keys] for row in rows)]
+    return "".join(map(_csv_line, lines))
+
+
+def _csv_line(values: Sequence[object]) -> str:
+    """The writer quotes a carriage return only if its line ending has one."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(values)
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _csv_value(value: object) -> object:
+    return csv_text(value) if isinstance(value, str) else value
 
 
 def _record(result: Result, metrics: Metrics, states: Sequence[StateResult], position: Record) -> Record:
@@ -22,15 +75,20 @@ def _record(result: Result, metrics: Metrics, states: Sequence[StateResult], pos
         "file": result.file,
         "method": result.method,
         **position,
-        # JSON has no infinity.
-        **{key: value if value is None or math.isfinite(value) else None for key, value in metrics.items()},
-        "bins": result.protocol.bins,
-        "protocol": result.protocol.name,
-        "confidence": result.confidence,
-        "settings": result.settings,
+        **finite(metrics),
+        **_scoring(result),
         "rows": sum(state.n_rows for state in states),
         "unlabelled": sum(state.n_unlabelled for state in states),
         "old_rows": max(state.old_rows for state in states),
         "complete": result.complete,
         **{key: result.run.get(key) for key in _RUN_KEYS},
+    }
+
+
+def _scoring(result: Result) -> Record:
+    return {
+        "bins": result.protocol.bins,
+        "protocol": result.protocol.name,
+        "confidence": result.confidence,
+        "settings": result.settings,
     }

@@ -1,36 +1,47 @@
 """The numbers of one method on one run. Everything that is printed or drawn comes from these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..arrays import Floats, Ints, Mask
-from ..metrics.outcomes import Outcomes
+from ..metrics.bootstrap import Draws
+from ..metrics.profile import Profile
 from ..metrics.summary import Metrics, average
 from .protocol import Protocol
 
 
 @dataclass(frozen=True)
-class ScoredRows:
-    """The labelled test rows of a state, ordered by id."""
+class Detail:
+    """What to work out beyond the metrics. It must be asked for in advance, because rows are not kept."""
 
-    sample_id: Ints
-    origin: Ints
-    outcomes: Outcomes
+    profiles: bool = False
+    intervals: bool = False
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes that a state has seen."""
+
+    columns: Ints  # which identify a class from state to state
+    names: list[str]
+    is_new: Mask
+    counts: Floats | None
 
 
 @dataclass(frozen=True)
 class StateResult:
     state: int
     metrics: Metrics
+    bounds: Metrics  # empty without intervals
     accuracy_by_origin: Mapping[int, float]
     n_rows: int
     n_unlabelled: int
     old_rows: int  # rows of earlier states that the method was fitted on
-    class_names: list[str]
-    is_new: Mask
-    class_counts: Floats | None
-    rows: ScoredRows | None  # some 50 bytes a row, so kept only when asked for
+    classes: Classes
+    profile: Profile | None
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,20 @@ class Result:
     confidence: str
     protocol: Protocol
     states: list[StateResult]
+    draws: Draws | None  # of `metrics`
 
     @property
+    def summarised(self) -> Sequence[StateResult]:
+        return self.protocol.summarised(self.states)
+
+    @cached_property
     def metrics(self) -> Metrics:
-        return average([state.metrics for state in self.protocol.summarised(self.states)])
+        return average([state.metrics for state in self.summarised])
+
+    @property
+    def bounds(self) -> Metrics:
+        return {} if self.draws is None else self.draws.bounds()
+
+    @property
+    def old_rows(self) -> int:
+        return max(state.old_rows for state in self.summarised)

@@ -1,24 +1,46 @@
 """Scoring a method's test rows as they stream by, one state after another."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..arrays import UNLABELLED, Floats, Ints
+from ..metrics.bootstrap import Draws, resample
+from ..metrics.noise_floor import ece_floor
 from ..metrics.outcomes import Outcomes
+from ..metrics.profile import profile
 from ..metrics.summary import Metrics, accuracy_by, average, forgetting, mean, measure
 from ..metrics.tally import Tally
 from ..store.reader import State
 from ..store.schema import Split
 from .protocol import Protocol
-from .results import ScoredRows, StateResult
+from .results import Classes, Detail, StateResult
+
+
+@dataclass(frozen=True)
+class TestRows:
+    """Labelled rows that are measured together. A state's figure is the unweighted mean over such sets."""
+
+    sample_id: Ints
+    origin: Ints
+    outcomes: Outcomes
+    classwise_ece: float | None = None
 
 
 class Scorer:
     """Call `add` with a state's test batches, then `finish` it. The results gather in `states`."""
 
-    def __init__(self, protocol: Protocol, *, keep_rows: bool = False) -> None:
+    def __init__(self, protocol: Protocol, detail: Detail | None = None) -> None:
         self.states: list[StateResult] = []
-        self._protocol, self._keep_rows = protocol, keep_rows
+        self._protocol, self._detail = protocol, detail or Detail()
         self._groups: dict[int, tuple[Tally, list[Ints]]] = {}
+        self._draws: list[Draws] = []
+
+    @property
+    def draws(self) -> Draws | None:
+        """Of the protocol's summary over the states."""
+        return Draws.mean(self._protocol.summarised(self._draws)) if self._draws else None
 
     def add(self, state: State, rows: Ints, logits: Floats) -> None:
         index = state.index_of(rows)
@@ -34,38 +56,45 @@ class Scorer:
 
     def finish(self, state: State, old_rows: int) -> None:
         """A state without labelled test rows leaves no result."""
-        groups, self._groups = [self._groups[key] for key in sorted(self._groups)], {}
-        if not groups:
-            return
-        parts = [tally.outcomes() for tally, _ in groups]
-        bins = self._protocol.bins
-        metrics = average(
-            [measure(p, bins, t.classwise_ece()) for p, (t, _) in zip(parts, groups, strict=True)]
-        )
-        index = state.index_of(np.concatenate([rows for _, positions in groups for rows in positions]))
-        order = np.argsort(index.sample_id)
-        scored = ScoredRows(
-            index.sample_id[order], index.origin[order], Outcomes.concatenate(parts).take(order)
-        )
-        by_origin = accuracy_by(scored.origin, scored.outcomes.correct).tolist()
-        accuracies = {origin: value for origin, value in enumerate(by_origin) if not np.isnan(value)}
-        history = [*(earlier.accuracy_by_origin for earlier in self.states), accuracies]
+        sets = []
+        for key in sorted(self._groups):
+            tally, positions = self._groups.pop(key)
+            index = state.index_of(np.concatenate(positions))
+            sets.append(TestRows(index.sample_id, index.origin, tally.outcomes(), tally.classwise_ece()))
+        if sets:
+            classes = Classes(state.columns, state.names, state.is_new, state.counts)
+            self.record(state.number, classes, sets, len(state.rows_of(Split.TEST)), old_rows)
+
+    def record(
+        self, state: int, classes: Classes, sets: Sequence[TestRows], n_test_rows: int, old_rows: int
+    ) -> None:
+        """Reduce a state's rows to its result."""
+        bins, detail = self._protocol.bins, self._detail
+        origin = np.concatenate([rows.origin for rows in sets])
+        correct, is_old = np.concatenate([rows.outcomes.correct for rows in sets]), origin < state
+        by_origin = accuracy_by(origin, correct).tolist()
+        accuracies = {number: value for number, value in enumerate(by_origin) if not np.isnan(value)}
+        metrics = average([measure(rows.outcomes, bins, rows.classwise_ece) for rows in sets]) | {
+            "old_accuracy": mean(correct[is_old]),
+            "new_accuracy": mean(correct[~is_old]),
+            "forgetting": forgetting([*(earlier.accuracy_by_origin for earlier in self.states), accuracies]),
+        }
+        bounds: Metrics = {}
+        if detail.intervals:
+            metrics["ece_floor"] = mean(np.array([ece_floor(r.outcomes.confidence, bins) for r in sets]))
+            self._draws.append(
+                Draws.mean([resample(r.sample_id, r.outcomes, bins, detail.seed) for r in sets])
+            )
+            bounds = self._draws[-1].bounds()
+        shape = None
+        if detail.profiles:
+            ids = np.concatenate([rows.sample_id for rows in sets])
+            order = np.argsort(ids)
+            outcomes = Outcomes.concatenate([rows.outcomes for rows in sets]).take(order)
+            shape = profile(ids[order], outcomes, is_old[order], len(classes.names), bins)
+        n_rows = len(correct)
         self.states.append(
             StateResult(
-                state=state.number,
-                metrics=metrics | _old_and_new(scored, state.number) | {"forgetting": forgetting(history)},
-                accuracy_by_origin=accuracies,
-                n_rows=len(index),
-                n_unlabelled=len(state.rows_of(Split.TEST)) - len(index),
-                old_rows=old_rows,
-                class_names=state.names,
-                is_new=state.is_new,
-                class_counts=state.counts,
-                rows=scored if self._keep_rows else None,
+                state, metrics, bounds, accuracies, n_rows, n_test_rows - n_rows, old_rows, classes, shape
             )
         )
-
-
-def _old_and_new(rows: ScoredRows, state: int) -> Metrics:
-    correct, old = rows.outcomes.correct, rows.origin < state
-    return {"old_accuracy": mean(correct[old]), "new_accuracy": mean(correct[~old])}

@@ -1,0 +1,42 @@
+"""Limits that make a report fail, for use in CI. Imports nothing heavy, since `--help` reads it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..errors import CalibError, InputError
+from ..flags import flag
+
+if TYPE_CHECKING:
+    from .results import Result
+
+
+class GateError(CalibError):
+    """The report was made, and a result in it misses a limit."""
+
+    exit_code = 3
+
+
+@dataclass(frozen=True)
+class Gates:
+    max_ece: float | None = flag(None, "Exit 3 if any result's ECE is above this, such as 0.05.", "X")
+    min_accuracy: float | None = flag(
+        None, "Exit 3 if any result's accuracy is below this, such as 0.9.", "Y"
+    )
+
+    def __post_init__(self) -> None:
+        for name, limit in (("--max-ece", self.max_ece), ("--min-accuracy", self.min_accuracy)):
+            if limit is not None and not 0 <= limit <= 1:
+                raise InputError(f"{name} takes a fraction from 0 to 1, such as 0.05 for 5%, not {limit:g}.")
+
+    def check(self, results: Sequence["Result"]) -> None:
+        if misses := [f"{r.file}, {r.method}: {miss}." for r in results for miss in self._misses(r)]:
+            raise GateError("\n  ".join(["a limit was missed.", *misses]))
+
+    def _misses(self, result: "Result") -> Iterator[str]:
+        ece, accuracy = (result.metrics[key] or 0.0 for key in ("ece", "accuracy"))
+        slack = 1e-9  # a mean over states of figures that all meet the limit can round past it
+        if self.max_ece is not None and ece > self.max_ece + slack:
+            yield f"ECE {ece:.6g} is above --max-ece {self.max_ece:g}"
+        if self.min_accuracy is not None and accuracy < self.min_accuracy - slack:
+            yield f"accuracy {accuracy:.6g} is below --min-accuracy {self.min_accuracy:g}"

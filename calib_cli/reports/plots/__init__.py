@@ -1,0 +1,1 @@
+"""Plots: `numbers` computes what they show, and the other modules draw it."""

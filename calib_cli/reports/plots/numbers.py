@@ -1,0 +1,92 @@
+"""The numbers behind each plot, pooled or averaged over a series' seeds. Draws nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from ...metrics.binning import Reliability
+from ...metrics.profile import Profile
+from ..results import Result, StateResult
+from ..series import Series
+
+
+@dataclass(frozen=True)
+class Curve:
+    states: Ints
+    mean: Floats  # NaN where it is unknown
+    sd: Floats | None  # over seeds
+
+
+@dataclass(frozen=True)
+class ClassPoints:
+    """One entry for each class that has test rows in the last state, and for each seed."""
+
+    size: Floats  # training examples when the class arrived
+    accuracy: Floats
+    is_new: Mask
+
+
+def profile_of(state: StateResult) -> Profile:
+    if state.profile is None:
+        raise ValueError("these results were gathered without profiles")
+    return state.profile
+
+
+def reliability(series: Series) -> Reliability:
+    """Of the last state's rows."""
+    parts = [profile_of(result.states[-1]).reliability for result in series.results]
+    return _from_sums(np.sum([_sums(part) for part in parts], axis=0))
+
+
+def merged(diagram: Reliability, together: int) -> Reliability:
+    """With each run of `together` bins as one."""
+    return _from_sums(np.add.reduceat(_sums(diagram), np.arange(0, len(diagram.counts), together), axis=1))
+
+
+def metric_curve(series: Series, metric: str) -> Curve:
+    return _curve(series, lambda state: state.metrics[metric])
+
+
+def true_class_curve(series: Series, key: str) -> Curve:
+    """`key` is one of those of `Profile.true_class`."""
+    return _curve(series, lambda state: profile_of(state).true_class[key])
+
+
+def class_points(series: Series) -> ClassPoints | None:
+    """None where the class sizes are unknown."""
+    lasts = [result.states[-1] for result in series.results]
+    size = np.concatenate([_sizes_on_arrival(result) for result in series.results])
+    accuracy = np.concatenate([profile_of(state).class_accuracy for state in lasts])
+    is_new = np.concatenate([state.classes.is_new for state in lasts])
+    known = ~np.isnan(size + accuracy)
+    return ClassPoints(size[known], accuracy[known], is_new[known]) if known.any() else None
+
+
+def _sizes_on_arrival(result: Result) -> Floats:
+    """Later states count only a class's exemplars, so the earliest count stands."""
+    sizes = np.full(max(state.classes.columns[-1] for state in result.states) + 1, np.nan)
+    for state in reversed(result.states):
+        if state.classes.counts is not None:
+            sizes[state.classes.columns] = state.classes.counts
+    return sizes[result.states[-1].classes.columns]
+
+
+def _curve(series: Series, value: Callable[[StateResult], float | None]) -> Curve:
+    # (seeds, states); None becomes NaN
+    values = np.array([[value(state) for state in result.states] for result in series.results], np.float64)
+    values[np.isinf(values)] = np.nan
+    states = np.array([state.state for state in series.results[0].states])
+    return Curve(states, values.mean(axis=0), values.std(axis=0, ddof=1) if len(values) > 1 else None)
+
+
+def _sums(diagram: Reliability) -> Floats:
+    """(3, bins): rows, their total confidence, and right answers."""
+    counts = diagram.counts
+    return np.nan_to_num(np.array([counts, counts * diagram.confidence, counts * diagram.accuracy]))
+
+
+def _from_sums(sums: Floats) -> Reliability:
+    confidence, accuracy = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+    return Reliability(sums[0].astype(np.int64), confidence, accuracy)

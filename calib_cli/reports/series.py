@@ -1,0 +1,211 @@
+"""Averaging over seeds, and naming what is left so that the names show whatever differs."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from ..metrics.bootstrap import Draws
+from ..notices import warn
+from ..store.schema import RAW
+from .identity import method_key, run_key, run_settings
+from .protocol import Protocol, paper_of
+from .results import Result
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Traits = dict[str, str]
+
+# The settings that each layout spells out in its titles and rows.
+_AXES = {"aggarwal": ("imbalance", "memory"), "li": ()}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    sd: float | None = None  # over seeds
+    n: int | None = None
+    interval: tuple[float, float] | None = None
+
+    @classmethod
+    def of(
+        cls, values: Sequence[float | None], interval: tuple[float, float] | None = None
+    ) -> "Estimate | None":
+        known = [value for value in values if value is not None]
+        if not known:
+            return None
+        mean = statistics.fmean(known)
+        spread = len(known) > 1 and abs(mean) < float("inf")
+        return cls(mean, statistics.stdev(known) if spread else None, len(known), interval)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A way of training and scoring, whose methods can be compared with each other."""
+
+    paper: str
+    protocol: Protocol
+    dataset: str
+    imbalance: str  # this and `memory` are empty unless the paper's layout has a place for them
+    memory: str
+    learner: str
+    variant: str  # whatever else sets it apart from a run of the same learner on the same data
+
+    @property
+    def model(self) -> str:
+        return " ".join(filter(None, [self.learner, self.variant]))
+
+    @property
+    def scenario(self) -> str:
+        imbalance = {"": "", "none": "balanced"}.get(self.imbalance, f"{self.imbalance} imbalance")
+        return ", ".join(filter(None, [self.dataset, imbalance, self.memory and f"memory {self.memory}"]))
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.model, self.scenario]))
+
+
+@dataclass(frozen=True)
+class Series:
+    """One method on the runs of one set-up, which differ in nothing but their seed."""
+
+    setup: Setup
+    method: str
+    results: list[Result]
+
+    @property
+    def is_uncalibrated(self) -> bool:
+        return self.results[0].method == RAW and not self.results[0].run.get("calibrate")
+
+    @cached_property
+    def draws(self) -> Draws | None:
+        parts = [result.draws for result in self.results if result.draws is not None]
+        return Draws.mean(parts) if parts else None
+
+    @property
+    def old_rows(self) -> int | None:
+        """The most that any state's fit used. A run does not record those of its fits in the loop."""
+        return None if self.results[0].run.get("calibrate") else max(r.old_rows for r in self.results)
+
+    def estimate(self, metric: str) -> Estimate | None:
+        bounds = {} if self.draws is None else self.draws.bounds()
+        low, high = bounds.get(f"{metric}_low"), bounds.get(f"{metric}_high")
+        interval = None if low is None or high is None else (low, high)
+        return Estimate.of([result.metrics.get(metric) for result in self.results], interval)
+
+    def mean(self, metric: str) -> float | None:
+        estimate = Estimate.of([result.metrics.get(metric) for result in self.results])
+        return None if estimate is None else estimate.mean
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def common_settings(results: Sequence[Result]) -> list[str]:
+    """Method settings that every result has, such as a holdout, which a caption can state once."""
+    first, *others = [result.settings.split(",") for result in results]
+    return [item for item in first if item and all(item in other for other in others)]
+
+
+def method_label(result: Result, common: Sequence[str] = (), *, show_confidence: bool = False) -> str:
+    name = result.method
+    if layer := result.run.get("calibrate"):
+        loop = f"loop:{layer}" + ("" if result.run.get("keep_calibrator", True) else " (not kept)")
+        name = loop if name == RAW else f"{loop}, then {name}"
+    details = [item for item in result.settings.split(",") if item and item not in common]
+    details += ["paper confidence"] if show_confidence and result.confidence == "paper" else []
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def method_labels(results: Sequence[Result]) -> list[str]:
+    common, mixed = common_settings(results), len({result.confidence for result in results}) > 1
+    return [method_label(result, common, show_confidence=mixed) for result in results]
+
+
+def into_series(results: Sequence[Result]) -> list[Series]:
+    groups = grouped(
+        zip(_setups(results), method_labels(results), results, strict=True), key=lambda item: item[:2]
+    )
+    return [
+        Series(setup, method, _one_a_seed([result for *_, result in members]))
+        for (setup, method), members in groups.items()
+    ]
+
+
+def _one_a_seed(results: list[Result]) -> list[Result]:
+    by_seed = grouped(results, key=lambda result: run_settings(result).get("seed"))
+    for first, *repeats in by_seed.values():
+        for repeat in repeats:
+            warn(
+                f"{repeat.file} has the settings and seed of {first.file}, but other results. "
+                "Tables and plots count only the first."
+            )
+    return [first for first, *_ in by_seed.values()]
+
+
+def _setups(results: Sequence[Result]) -> list[Setup]:
+    papers = [paper_of(result.run, result.protocol) for result in results]
+    everything = [_traits(result, name) for result, name in zip(results, _run_names(results), strict=True)]
+    places = [
+        (paper, t.get("dataset"), t.get("learner")) for paper, t in zip(papers, everything, strict=True)
+    ]
+    # Learners have their own schedules and data sets their own networks, so only these are like for like.
+    peers = grouped(zip(places, everything, strict=True), key=lambda item: item[0])
+    varying = {place: _varying([t for _, t in members], _AXES[place[0]]) for place, members in peers.items()}
+    setups = []
+    for result, paper, place, traits in zip(results, papers, places, everything, strict=True):
+        imbalance, memory = (traits.get(key, "") if _AXES[paper] else "" for key in _AXES["aggarwal"])
+        words = [f"{key}={traits.get(key, 'unset')}" for key in varying[place]]
+        words += [traits["file"]] if "file" in traits else []
+        words += [] if result.complete else ["(unfinished)"]
+        dataset, learner = traits.get("dataset", ""), traits.get("learner", "")
+        setups.append(Setup(paper, result.protocol, dataset, imbalance, memory, learner, " ".join(words)))
+    return setups
+
+
+def _traits(result: Result, run_name: str) -> Traits:
+    """What a result's set-up consists of. Calibration in the loop is left to the method's name."""
+    traits = run_settings(result)
+    if traits.pop("seed", None) is None:  # nothing says that it is one of several repetitions
+        traits["file"] = run_name
+    traits.pop("calibrate", None)
+    if result.run.get("calibrate") and "keep_calibrator" in traits:
+        traits["keep_calibrator"] = "true"
+    if result.run.get("entropy"):
+        traits["learner"] = traits.get("learner", "") + "+HR"
+    return traits | {"scored_states": _ranges([state.state for state in result.states])}
+
+
+def _varying(peers: Sequence[Traits], shown_elsewhere: Sequence[str]) -> list[str]:
+    """The settings in which `peers` differ, leaving out what merely follows from the others."""
+    keys = [key for key in dict.fromkeys(key for traits in peers for key in traits) if key != "file"]
+    consequences = [key for key in ("data_digest", "scored_states") if key in keys]
+    chosen = [key for key in keys if key not in consequences and len({t.get(key) for t in peers}) > 1]
+
+    def kinds(among: Sequence[str]) -> int:
+        return len({tuple(traits.get(key) for key in ("file", *among)) for traits in peers})
+
+    for key in consequences:
+        chosen += [key] if kinds([*chosen, key]) > kinds(chosen) else []
+    return [key for key in chosen if key not in shown_elsewhere]
+
+
+def _run_names(results: Sequence[Result]) -> list[str]:
+    """A file's name for each result: that of its raw file, where the report has it."""
+    names = {}
+    for key, members in grouped(results, key=run_key).items():
+        if len({method_key(result) for result in members}) == len(members):  # else they are not one run
+            names[key] = next((result for result in members if result.method == RAW), members[0]).file
+    return [names.get(run_key(result), result.file) for result in results]
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    is_unbroken = len(numbers) > 1 and numbers[-1] - numbers[0] == len(numbers) - 1
+    return f"{numbers[0]}-{numbers[-1]}" if is_unbroken else ",".join(map(str, numbers))

@@ -1,0 +1,34 @@
+"""Tables in GitHub's Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+from ..escaping import markdown_text
+from .model import Cell, Table
+
+
+def to_markdown(tables: Sequence[Table]) -> str:
+    return "\n".join(map(_table, tables))
+
+
+def _table(table: Table) -> str:
+    # Markdown has one line of headings, so a group's name joins each of its columns'.
+    names = [f"{column.group} {column.name}".strip() for column in table.columns]
+    grid = [
+        _line(map(markdown_text, [*table.stub, *names])),
+        _line([":--"] * len(table.stub) + ["--:"] * len(names)),
+        *(
+            _line([*map(markdown_text, labels), *map(_cell, row.cells)])
+            for labels, row in zip(table.sparse_labels(), table.rows, strict=True)
+        ),
+    ]
+    caption = table.caption + (" Bold marks the best." if table.has_best else "")
+    below = [markdown_text(text) for text in (caption, *table.notes) if text]
+    return "\n\n".join([f"### {markdown_text(table.title)}", "\n".join(grid), *below]) + "\n"
+
+
+def _line(texts: Iterable[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def _cell(cell: Cell) -> str:
+    return f"{f'**{cell.value}**' if cell.best else cell.value} {cell.spread}".strip()

@@ -1,0 +1,76 @@
+"""A table, in no format yet."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Made of numbers alone, never of a user's text."""
+
+    value: str = "-"
+    spread: str = ""  # such as "± 0.4 (3)"
+    best: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    group: str = ""  # a heading that neighbours share
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: tuple[str, ...]
+    cells: Sequence[Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    stub: tuple[str, ...]  # the headings of the rows' labels
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    caption: str = ""
+    notes: Sequence[str] = ()
+    headings: Sequence[str] = ()  # those of `stub` whose labels make sense on a line of their own
+
+    @property
+    def has_best(self) -> bool:
+        return any(cell.best for row in self.rows for cell in row.cells)
+
+    def groups(self) -> list[tuple[str, int]]:
+        """The upper headings and how many columns each spans; nothing if there are none."""
+        spans: list[tuple[str, int]] = []
+        for column in self.columns:
+            span = spans.pop()[1] if spans and spans[-1][0] == column.group else 0
+            spans.append((column.group, span + 1))
+        return spans if any(group for group, _ in spans) else []
+
+    def sparse_labels(self) -> Iterator[tuple[str, ...]]:
+        """Each row's labels, blank as far as they repeat the row above."""
+        above: tuple[str, ...] = ()
+        for row in self.rows:
+            same = next((n for n, label in enumerate(row.labels[:-1]) if above[n : n + 1] != (label,)), None)
+            same = max(len(row.labels) - 1, 0) if same is None else same
+            yield ("",) * same + row.labels[same:]
+            above = row.labels
+
+    def without_empty_labels(self) -> "Table":
+        used = [n for n in range(len(self.stub)) if any(row.labels[n] for row in self.rows)]
+        rows = [replace(row, labels=tuple(row.labels[n] for n in used)) for row in self.rows]
+        return replace(self, stub=tuple(self.stub[n] for n in used), rows=rows)
+
+    def panels(self, fits: Callable[["Table"], bool]) -> list["Table"]:
+        """Split between columns into as few, and as equal, tables as will each fit."""
+        n = len(self.columns)
+        for count in range(1, n + 1):
+            edges = [-(-n * part // count) for part in range(count + 1)]
+            panels = [self._only(slice(*edges[part : part + 2])) for part in range(count)]
+            if all(map(fits, panels)):
+                break
+        return panels
+
+    def _only(self, span: slice) -> "Table":
+        rows = [replace(row, cells=row.cells[span]) for row in self.rows]
+        return replace(self, columns=self.columns[span], rows=rows)

@@ -1,0 +1,114 @@
+"""Results in the layouts of Aggarwal et al.'s and Li et al.'s tables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ..published.figures import Figure
+from ..published.matching import figures_beside, remarks
+from ..series import Estimate, Series, Setup, grouped
+from .cells import FLOOR, INTERVALS, QUANTITIES, caption
+from .model import Cell, Column, Row, Table
+
+_TITLES = {
+    "accuracy": "Accuracy (%)",
+    "ece": "ECE (%)",
+    "ece_floor": "ECE floor (%)",
+    "old_rows": "Old-class rows used",
+}
+_LEGENDS = {
+    "ece_floor": FLOOR,
+    "old_rows": "The most rows of earlier states that a method was fitted on in any state.",
+}
+_DIGITS = {"aggarwal": 1, "li": 2}  # as each paper prints them
+_STUBS = {"aggarwal": ("memory", "data set", "source"), "li": ("learner", "method")}
+_LEARNERS = ("icarl", "lucir", "bic", "ft", "joint", "derpp", "replay", "naive")  # in the papers' order
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A cell, and where it goes."""
+
+    row: tuple[str, ...]
+    column: Column
+    rivals: object  # entries with the same value compete for the mark
+    estimate: Estimate | None
+
+
+def paper_tables(series: Sequence[Series], *, published: bool = False) -> list[Table]:
+    tables = []
+    for part in sections(series):
+        figures = figures_beside(part) if published else []
+        keys = ["accuracy", "ece"]
+        keys += ["ece_floor"] if part[0].draws is not None else []
+        keys += ["old_rows"] if any(one.old_rows for one in part) else []
+        for key in keys:
+            table = _table(part, key, [figure for figure in figures if key in figure.estimates])
+            tables.append(replace(table, notes=remarks(part)) if published and key == "ece" else table)
+    return tables
+
+
+def sections(series: Iterable[Series]) -> list[list[Series]]:
+    """The series that share their tables, in the order of those tables and of their rows and columns."""
+    parts = grouped(series, key=lambda one: (one.setup.paper, one.setup.imbalance, one.setup.protocol))
+    return [
+        sorted(parts[key], key=lambda one: (_learner_order(one.setup), not one.is_uncalibrated))
+        for key in sorted(parts, key=lambda key: key[:2])
+    ]
+
+
+def _learner_order(setup: Setup) -> tuple[int, str]:
+    learner = setup.learner.removesuffix("+HR")
+    return _LEARNERS.index(learner) if learner in _LEARNERS else len(_LEARNERS), setup.model
+
+
+def _table(series: Sequence[Series], key: str, figures: Sequence[Figure]) -> Table:
+    setup = series[0].setup
+    entries = [
+        _place(one.setup, one.method, "ours" if figures else "", _estimate(one, key)) for one in series
+    ]
+    entries += [_place(figure.setup, figure.method, "paper", figure.estimates[key]) for figure in figures]
+    quantity = QUANTITIES[key] if key == "old_rows" else replace(QUANTITIES[key], digits=_DIGITS[setup.paper])
+    cells = {}
+    for rivals in grouped(entries, key=lambda entry: entry.rivals).values():
+        ranked = quantity.ranked([entry.estimate for entry in rivals])
+        cells |= {(entry.row, entry.column): cell for entry, cell in zip(rivals, ranked, strict=True)}
+    rows, columns = _arranged(setup.paper, entries)
+    legend = [_LEGENDS[key]] if key in _LEGENDS else []
+    estimates = [entry.estimate for entry in entries if entry.estimate is not None]
+    legend += ["Mean ± standard deviation (seeds)."] if any(e.sd is not None for e in estimates) else []
+    legend += [INTERVALS] if any(estimate.interval for estimate in estimates) else []
+    scenario = replace(setup, dataset="", memory="").scenario
+    results = [result for one in series for result in one.results]
+    return Table(
+        title=", ".join(filter(None, [_TITLES[key], scenario])),
+        stub=_STUBS[setup.paper],
+        headings=("learner",),
+        columns=columns,
+        rows=[Row(row, [cells.get((row, column), Cell()) for column in columns]) for row in rows],
+        caption=" ".join(legend if key == "old_rows" else [caption(results), *legend]),
+    ).without_empty_labels()
+
+
+def _estimate(series: Series, key: str) -> Estimate | None:
+    return Estimate.of([series.old_rows]) if key == "old_rows" else series.estimate(key)
+
+
+def _place(setup: Setup, method: str, source: str, estimate: Estimate | None) -> _Entry:
+    if setup.paper == "aggarwal":
+        row = (setup.memory, setup.dataset, source)
+        return _Entry(row, Column(method, setup.model), row, estimate)
+    column = Column(source, setup.dataset) if source else Column(setup.dataset or "test")
+    # Li et al. mark the best of each learner, counting entropy regularisation among its methods.
+    return _Entry(
+        (setup.model, method), column, (setup.learner.removesuffix("+HR") or setup.model, column), estimate
+    )
+
+
+def _arranged(paper: str, entries: Sequence[_Entry]) -> tuple[list[tuple[str, ...]], list[Column]]:
+    """Rows and columns in order of appearance, with those under one heading together."""
+    rows, columns = dict.fromkeys(e.row for e in entries), dict.fromkeys(e.column for e in entries)
+    together = [column for group in grouped(columns, key=lambda c: c.group).values() for column in group]
+    if paper == "aggarwal":
+        return sorted(rows, key=lambda row: (len(row[0]), row)), together  # shorter numbers are smaller
+    learners = grouped(rows, key=lambda row: row[0].removesuffix("+HR"))
+    return [row for group in learners.values() for row in sorted(group, key=lambda row: row[0])], together
