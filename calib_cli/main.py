@@ -22,6 +22,7 @@ COMMANDS = {
     "import": "calib_cli.commands.import_:import_",
     "apply": "calib_cli.commands.apply:apply",
     "report": "calib_cli.commands.report:report",
+    "compare": "calib_cli.commands.compare:compare",
     "fit": "calib_cli.commands.fit:fit",
     "export": "calib_cli.commands.export:export",
     "inspect": "calib_cli.commands.inspect:inspect",

@@ -106,7 +106,7 @@ def _bucket_of(sample_ids: Ints) -> Ints:
     golden = np.uint64(0x9E3779B97F4A7C15)
     mixed = sample_ids.astype(np.uint64) * golden
     mixed = (mixed ^ (mixed >> np.uint64(32))) * golden
-    return (mixed >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
+    return np.asarray(mixed >> np.uint64(64 - _BUCKET_BITS), np.int64)
 
 
 @lru_cache(maxsize=1)

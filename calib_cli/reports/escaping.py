@@ -46,7 +46,8 @@ def latex_text(text: str) -> str:
 def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _LATEX_ACCENTS:
-        return rf"\{_LATEX_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, accent = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in _LATEX_ACCENTS:
+        return rf"\{_LATEX_ACCENTS[accent]}{{{letter}}}"
     return f"(U+{ord(character):04X})"

@@ -56,7 +56,7 @@ def gather(
     def work(given: Input) -> list[Result]:
         with slots:
             step(0)
-            return results_of(given, request, step)
+            return _results_of(given, request, step)
 
     # The first file goes alone: it imports what the methods need, which is not safe from two threads.
     first, rest = inputs[:1], inputs[1:]
@@ -70,7 +70,7 @@ def gather(
     return distinct([result for part in parts for result in part])
 
 
-def results_of(
+def _results_of(
     given: Input, request: Request, advance: Callable[[float], None] = lambda share: None
 ) -> list[Result]:
     detail = Detail(request.profiles, request.intervals, request.fitting.seed)
@@ -89,6 +89,20 @@ def results_of(
         treatments[-1] = replace(treatments[-1], settings=settings)
     share = 1 / len(calibrating.file.states)
     return evaluate_file(calibrating, treatments, request.scoring, detail, lambda: advance(share))
+
+
+def one_result(given: Input, method: str | None, request: Request) -> Result:
+    """Of one of the methods in `request`, with the settings that concern it."""
+    if method in GROUPS:
+        raise InputError(f"'{method}' stands for several methods. Name one, such as th.")
+    steps = [step.strip() for step in (method or "").split("+")]
+    own = [
+        item
+        for item in request.fitting.set or ()
+        if item.partition("=")[0].strip().rpartition(".")[0] in steps
+    ]
+    narrowed = replace(request, methods=[method] if method else [], fitting=replace(request.fitting, set=own))
+    return _results_of(given, narrowed)[0]
 
 
 def are_all_raw(inputs: Sequence[Input]) -> bool:

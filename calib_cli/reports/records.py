@@ -28,7 +28,7 @@ def series_record(series: Series) -> Record:
     figures: Metrics = {}
     for metric in first.metrics:
         estimate = series.estimate(metric)
-        figures |= {metric: estimate and estimate.mean, f"{metric}_sd": estimate and estimate.sd}
+        figures[metric], figures[f"{metric}_sd"] = (estimate.mean, estimate.sd) if estimate else (None, None)
     return {
         "file": ";".join(result.file for result in series.results),
         "paper": setup.paper,
@@ -55,8 +55,7 @@ def to_json(rows: Sequence[Record]) -> str:
 
 def to_csv(rows: Sequence[Record]) -> str:
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [keys, *([_csv_value(row.get(key)) for key in keys] for row in rows)]
-    return "".join(map(_csv_line, lines))
+    return _csv_line(keys) + "".join(_csv_line([_csv_value(row.get(key)) for key in keys]) for row in rows)
 
 
 def _csv_line(values: Sequence[object]) -> str:

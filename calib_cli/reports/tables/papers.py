@@ -68,7 +68,7 @@ def _table(series: Sequence[Series], key: str, figures: Sequence[Figure]) -> Tab
     ]
     entries += [_place(figure.setup, figure.method, "paper", figure.estimates[key]) for figure in figures]
     quantity = QUANTITIES[key] if key == "old_rows" else replace(QUANTITIES[key], digits=_DIGITS[setup.paper])
-    cells = {}
+    cells: dict[tuple[tuple[str, ...], Column], Cell] = {}
     for rivals in grouped(entries, key=lambda entry: entry.rivals).values():
         ranked = quantity.ranked([entry.estimate for entry in rivals])
         cells |= {(entry.row, entry.column): cell for entry, cell in zip(rivals, ranked, strict=True)}

@@ -1,0 +1,65 @@
+"""`calib compare`."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from ..calibrators.options import FitOptions
+from ..errors import InputError
+from ..importers.options import ReadOptions
+from ..notices import counted
+from ..reports.options import FORMATS, ScoreOptions
+from .common import choice
+from .paths import inputs, one_input
+
+
+def compare(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="A B", help="Two files, or one with two --methods. By default, piped paths."),
+    ] = None,
+    *,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--methods", "--method", "-m", metavar="A,B", help="A method for each side, or one for both."
+        ),
+    ] = None,
+    format_: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="table, json, csv, markdown or latex.")
+    ] = "table",
+    scoring: ScoreOptions,
+    fitting: FitOptions,
+    reading: ReadOptions,
+) -> None:
+    """Test the paired difference between two runs or two methods.
+
+    \b
+    Examples:
+      calib compare logits.parquet --methods raw,th
+      calib compare runs/lucir runs/ft --methods raw,th
+    """
+    from ..reports import comparison
+    from ..reports.gathering import Request, one_result
+    from ..reports.printing import print_records, print_tables
+    from ..reports.selection import check_names
+
+    choice("format", format_, FORMATS)
+    names = [word.strip() for name in check_names(methods or [], fitting) for word in name.split(",")]
+    request = Request(names, None, reading, fitting, scoring, intervals=True, profiles=True)
+    with ExitStack() as stack:
+        found = [stack.enter_context(one_input(name)) for name in files or ()] or stack.enter_context(
+            inputs(None)
+        )
+        if max(len(found), len(names)) != 2:
+            raise InputError(
+                f"got {counted(len(found), 'file')} and {counted(len(names), 'method')}, but a comparison "
+                "has two sides. Name two files, or one file and two methods, as in --methods raw,th."
+            )
+        a, b = (one_result(found[side], names[side] if names else None, request) for side in (0, -1))
+    outcome = comparison.compare(a, b)
+    if format_ in ("json", "csv"):
+        print_records(comparison.comparison_records(outcome), format_)
+    else:
+        print_tables([comparison.comparison_table(outcome)], format_)
