@@ -25,9 +25,10 @@ def read_per_class(path: Path, class_names: Sequence[str], what: str) -> Floats:
     columns = {name: column for name, column in table.columns.items() if not is_blank(column)}
     if len(columns) == 3 and names.is_identifier(next(iter(columns))):
         del columns[next(iter(columns))]
-    with locating(str(path), table.lines):
-        cells = list(columns.values())
-        if len(cells) > 1 and all(column.shape == (1,) for column in cells):  # written across, not down
+    cells = list(columns.values())
+    written_across = len(cells) > 1 and all(column.shape == (1,) for column in cells)
+    with locating(str(path), None if written_across else table.lines):
+        if written_across:
             values = np.concatenate([numbers(column, name) for name, column in columns.items()])
             keys = np.array(list(columns), object) if table.named else None
         elif len(cells) in (1, 2):

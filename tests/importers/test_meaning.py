@@ -226,6 +226,7 @@ def test_numbers_for_each_class_as_an_array(path):
         ("cat,5\ndog,7\n", "no row for class éléphant"),
         ("cat,5\ndog,7\ncat,1\n", "line 3.*listed twice"),
         ("cat,5\ndog,7\ncow,1\n", "line 3.*'cow' is none of the classes"),
+        ("cat,cow,dog\n5,7,1\n", "'cow' is none of the classes"),
         ("5\n7\nmany\n8\n", "line 3.*not a number"),
     ],
 )

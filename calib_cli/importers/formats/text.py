@@ -51,7 +51,7 @@ class Text:
                     yield line.strip(_PADDING)
             except UnicodeError as error:
                 raise InputError(
-                    f"the text after line {count} is damaged, or is not {self.encoding}. Save it as UTF-8."
+                    f"the text is damaged at or after line {count + 1}, or is not {self.encoding}. Save it as UTF-8."
                 ) from error
 
 
