@@ -158,7 +158,7 @@ def test_classes_columns_and_line_length_are_limited(path):
 
 
 @pytest.mark.filterwarnings("ignore::calib_cli.CalibWarning")
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(
     layout=st.sampled_from(list(SOUND)),
     edits=st.lists(

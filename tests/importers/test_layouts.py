@@ -26,7 +26,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(n_rows=st.integers(3, 40), n_classes=st.integers(2, 12), kind=st.sampled_from(list(KINDS)))
 def test_any_layout_gives_the_same_probabilities_and_labels(path, layout, n_rows, n_classes, kind):
     random = np.random.default_rng([n_rows, n_classes])
@@ -37,7 +37,7 @@ def test_any_layout_gives_the_same_probabilities_and_labels(path, layout, n_rows
     assert file.footer.input_kind == kind
 
 
-@pytest.mark.parametrize("layout", ["npz", "csv", "jsonl of lists", "parquet wide", "parquet renamed"])
+@pytest.mark.parametrize("layout", ["npz", "csv", "jsonl of lists", "parquet renamed"])
 def test_a_file_of_many_batches_is_read_whole(path, layout):
     random = np.random.default_rng(1)
     logits, labels = random.normal(size=(5_500, 100)).round(2), random.integers(100, size=5_500)

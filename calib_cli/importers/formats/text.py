@@ -51,7 +51,8 @@ class Text:
                     yield line.strip(_PADDING)
             except UnicodeError as error:
                 raise InputError(
-                    f"the text is damaged at or after line {count + 1}, or is not {self.encoding}. Save it as UTF-8."
+                    f"the text is damaged at or after line {count + 1}, or is not {self.encoding}. "
+                    "Save it as UTF-8."
                 ) from error
 
 
