@@ -126,7 +126,7 @@ def _suit_own_data(given: dict[str, Any], environment: Environment) -> tuple[str
     else:
         suited = {"states": int(examples.domains.max()) + 1}
     if name == "small":
-        suited["image_size"] = min(common["image_size"], side)
+        suited["image_size"] = min(common["image_size"], max(side, 4))
     return name, suited
 
 

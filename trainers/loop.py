@@ -44,6 +44,8 @@ class Loop:
         self.stop_request = StopRequest()
         self.position = restore_checkpoint(folder.checkpoint, engine)
         self.saved_at = time.monotonic()
+        new = np.array([len(state.train) for state in stream.states])
+        self.work = new + np.minimum(new.cumsum() - new, self.settings.memory)  # rows an epoch, by state
 
     def run(self) -> None:
         if self.position.state or self.position.started:
@@ -155,9 +157,8 @@ class Loop:
 
     def _show(self, state: State, share_of_epoch: float) -> None:
         epoch, epochs = self.position.epoch, self.settings.epochs
-        work = [len(each.train) + (self.settings.memory if each.number else 0) for each in self.stream.states]
-        done = sum(work[: state.number]) + work[state.number] * (epoch + share_of_epoch) / epochs
-        self.bar(f"State {state.number}, epoch {epoch + 1}/{epochs}", done / sum(work))
+        done = self.work[: state.number].sum() + self.work[state.number] * (epoch + share_of_epoch) / epochs
+        self.bar(f"State {state.number}, epoch {epoch + 1}/{epochs}", done / self.work.sum())
 
     def _note(self, message: str) -> None:
         if self.world.is_writer:

@@ -1,5 +1,6 @@
 """The processes of a run: one, or several under torchrun."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -86,6 +87,6 @@ def connected(world: World, device: torch.device) -> Iterator[World]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
     try:
         group = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
-        yield World(world.rank, world.size, world.local_rank, world.local_size, group)
+        yield dataclasses.replace(world, group=group)
     finally:
         distributed.destroy_process_group()
