@@ -13,7 +13,6 @@ _LATEX = {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "`": r"\textasciigrave{}",
-    "'": r"\textquotesingle{}",
     '"': r'\texttt{"}',
     "<": r"\textless{}",
     ">": r"\textgreater{}",

@@ -34,7 +34,7 @@ def _write_plots(series: Sequence[Series], folder: Path, format_: str) -> None:
     with plot_style(), progress("Drawing") as advance:
         for stem, plot in zip(_stems(plots, prefixed=len(setups) > 1), plots, strict=True):
             with atomic_write(folder / f"{stem}.{format_}") as file:
-                file.write(to_bytes(plot.draw(replace(WIDE, title=plot.subject)), format_))
+                file.write(to_bytes(plot.draw(replace(WIDE, title=plot.title)), format_))
             advance(1 / len(plots))
     note(f"Wrote {counted(len(plots), 'plot')} to {folder}.")
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -139,6 +139,26 @@ def into_series(results: Sequence[Result]) -> list[Series]:
     ]
 
 
+def unlabelled_differences(series: Sequence[Series]) -> list[str]:
+    """Settings that differ between learners on one data set, which their labels leave unsaid."""
+    said = {
+        "seed",
+        "learner",
+        "entropy",
+        "calibrate",
+        "keep_calibrator",
+        "data_digest",
+        *_AXES[series[0].setup.paper],
+    }
+    keys: dict[str, None] = {}
+    for members in grouped(series, key=lambda one: one.setup.dataset).values():
+        runs = [run_settings(one.results[0]) for one in members if one.setup.learner]
+        for key in _varying(runs, said):
+            if not all(f"{key}=" in one.setup.variant for one in members):
+                keys[key] = None
+    return list(keys)
+
+
 def _one_a_seed(results: list[Result]) -> list[Result]:
     by_seed = grouped(results, key=lambda result: run_settings(result).get("seed"))
     for first, *repeats in by_seed.values():
@@ -183,7 +203,7 @@ def _traits(result: Result, run_name: str) -> Traits:
     return traits | {"scored_states": _ranges([state.state for state in result.states])}
 
 
-def _varying(peers: Sequence[Traits], shown_elsewhere: Sequence[str]) -> list[str]:
+def _varying(peers: Sequence[Traits], shown_elsewhere: Collection[str]) -> list[str]:
     """The settings in which `peers` differ, leaving out what merely follows from the others."""
     keys = [key for key in dict.fromkeys(key for traits in peers for key in traits) if key != "file"]
     consequences = [key for key in ("data_digest", "scored_states") if key in keys]

@@ -122,7 +122,7 @@ def _margins(verdict: Verdict) -> list[str]:
         if (gain := verdict.gain(key)) is not None:
             quantity = QUANTITIES[key]
             cell, unit = quantity.cell(gain, sign="+"), "points" if quantity.scale == 100 else ""
-            changes.append(" ".join(filter(None, [quantity.name, cell.value, cell.spread, unit])))
+            changes.append(" ".join(filter(None, [quantity.name, cell.value, unit, *cell.spreads])))
     sentences = [f"Against {verdict.baseline.method}: {', '.join(changes)}."] if verdict.baseline else []
     lead = (verdict.most_accurate.mean("accuracy") or 0) - (best.mean("accuracy") or 0)
     if lead > 0:

@@ -35,6 +35,11 @@ class Plot:
     def caption(self) -> str:
         return CAPTIONS[self.name]
 
+    @property
+    def title(self) -> str:
+        """For a plot that stands without its caption."""
+        return f"{self.subject}: last state" if self.name in ("reliability", "class-size") else self.subject
+
 
 def setup_plots(rivals: Sequence[Series], featured: Sequence[Series]) -> Iterator[Plot]:
     """Of one set-up's methods. Only the `featured` get a panel, in the plots that have one a method."""

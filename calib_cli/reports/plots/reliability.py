@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ...metrics.binning import Reliability
-from .style import BLUE, GREY, ORANGE, Canvas, legend_below, wrapped
+from .style import BLUE, GREY, ORANGE, SKY, Canvas, legend_below, wrapped
 
 _TICKS = (0, 0.5, 1)
 
@@ -35,7 +35,8 @@ def draw_reliability(canvas: Canvas, diagrams: Mapping[str, Reliability]) -> Fig
         figure,
         [
             (Patch(color=BLUE), "accuracy"),
-            (Patch(color=ORANGE, alpha=0.6, linewidth=0), "gap to confidence"),
+            (Patch(color=ORANGE), "overconfident"),
+            (Patch(color=SKY), "underconfident"),
             (Line2D([], [], color="black", linestyle="--", linewidth=0.8), "calibrated"),
         ],
     )
@@ -47,7 +48,8 @@ def _bars(upper: Axes, lower: Axes, diagram: Reliability) -> None:
     used = np.flatnonzero(diagram.counts)
     centres, width, accuracy = (used + 0.5) / bins, 0.9 / bins, diagram.accuracy[used]
     upper.bar(centres, accuracy, width, color=BLUE)
-    upper.bar(centres, diagram.confidence[used] - accuracy, width, accuracy, color=ORANGE, alpha=0.6)
+    gaps = diagram.confidence[used] - accuracy
+    upper.bar(centres, gaps, width, accuracy, color=[ORANGE if gap > 0 else SKY for gap in gaps])
     upper.plot((0, 1), (0, 1), "--", color="black", linewidth=0.8)
     upper.set(xlim=(0, 1), ylim=(0, 1), xticks=_TICKS, yticks=_TICKS)
     upper.tick_params(labelbottom=False)

@@ -27,10 +27,10 @@ def draw_class_sizes(canvas: Canvas, panels: Mapping[str, ClassPoints]) -> Figur
                 entries[f"{age} classes"] = axes.scatter(
                     points.size[rows],
                     100 * points.accuracy[rows],
-                    s=6 if crowded else 20,
+                    s=6 if crowded else 24,
                     color=colour,
                     marker=marker,
-                    alpha=0.75,
+                    alpha=0.85,
                     linewidths=0,
                     rasterized=crowded,
                 )

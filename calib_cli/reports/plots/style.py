@@ -122,6 +122,7 @@ def legend_below(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     labels = [wrapped(label, width - 0.8) for _, label in entries]
     longest = max(len(line) for label in labels for line in label.splitlines() or [""])
     columns = max(1, min(len(labels), int(width / (0.6 + longest / _CHARACTERS_AN_INCH))))
+    columns = math.ceil(len(labels) / math.ceil(len(labels) / columns))  # as few as need no more rows
     lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
     figure.set_figheight(figure.get_figheight() + 0.1 + 0.19 * lines)
     # Matplotlib leaves out a label that starts with an underscore, so the texts are set afterwards.

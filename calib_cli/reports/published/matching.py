@@ -8,6 +8,7 @@ from ..series import Series, grouped
 from .figures import Figure, description, figures
 
 _WITHOUT_MEMORY = ("naive", "joint")
+_SUBSETS = ("classes", "train_per_class", "test_per_class", "samples_per_domain")
 
 
 def figures_beside(series: Sequence[Series]) -> list[Figure]:
@@ -69,6 +70,8 @@ def _differences(series: Series, about: dict[str, Any]) -> Iterator[str]:
     known = [figure.setup for figure in figures(setup.paper)]
     if setup.dataset not in {other.dataset for other in known}:
         yield "another data set"
+    if any(series.results[0].run.get(key) for key in _SUBSETS):
+        yield "a subset of the data"
     if setup.memory not in {other.memory for other in known}:
         yield "another memory size"
     theirs = about["settings"] | about.get("dataset", {}).get(setup.dataset, {})

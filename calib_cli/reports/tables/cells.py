@@ -26,12 +26,12 @@ class Quantity:
     def cell(self, estimate: Estimate | None, sign: str = "") -> Cell:
         if estimate is None:
             return Cell()
-        spread = []
+        spreads = []
         if estimate.sd is not None:
-            spread += [f"± {self.show(estimate.sd)}", *([f"({estimate.n})"] if estimate.n else [])]
+            spreads.append(f"± {self.show(estimate.sd)}" + (f" ({estimate.n})" if estimate.n else ""))
         if estimate.interval is not None:
-            spread.append("[{}, {}]".format(*(self.show(end, sign) for end in estimate.interval)))
-        return Cell(self.show(estimate.mean, sign), " ".join(spread))
+            spreads.append("[{}, {}]".format(*(self.show(end, sign) for end in estimate.interval)))
+        return Cell(self.show(estimate.mean, sign), tuple(spreads))
 
     def ranked(self, estimates: Sequence[Estimate | None]) -> list[Cell]:
         """Cells of rivals. All that round to the best are marked, unless that is every one."""

@@ -1,10 +1,30 @@
-"""Tables as HTML elements."""
+"""Tables as HTML elements, split between columns once for a desktop and once for a phone."""
 
 from ..escaping import html_text
 from .model import Cell, Table
 
+# The characters across the page, and across a label before it wraps. They follow from page.css.
+_SCREENS = {"wide": (92, 34), "narrow": (48, 13)}
+
 
 def to_html(table: Table) -> str:
+    versions = {screen: _panels(table, *sizes) for screen, sizes in _SCREENS.items()}
+    if versions["wide"] == versions["narrow"]:
+        versions = {"any": versions["wide"]}
+    caption = table.caption + (" Bold marks the best." if table.has_best else "")
+    lines = [
+        f"<h3>{html_text(table.title)}</h3>",
+        *(f'<div class="scroll {screen}">{panels}</div>' for screen, panels in versions.items()),
+        *(f'<p class="note">{html_text(text)}</p>' for text in (caption, *table.notes) if text),
+    ]
+    return "\n".join(lines)
+
+
+def _panels(table: Table, across: int, widest_label: int) -> str:
+    return "".join(map(_table, table.panels(lambda p: p.characters(widest_label, stacked=True) <= across)))
+
+
+def _table(table: Table) -> str:
     groups = "".join(
         f'<th colspan="{span}" scope="colgroup" class="group">{html_text(group)}</th>'
         for group, span in table.groups()
@@ -19,14 +39,9 @@ def to_html(table: Table) -> str:
         + "</tr>"
         for labels, row in zip(table.sparse_labels(), table.rows, strict=True)
     )
-    caption = table.caption + (" Bold marks the best." if table.has_best else "")
-    below = "".join(f'<p class="note">{html_text(text)}</p>' for text in (caption, *table.notes) if text)
-    return (
-        f'<h3>{html_text(table.title)}</h3>\n<div class="scroll" tabindex="0"><table>\n'
-        f"<thead>{upper}<tr>{stub}{names}</tr></thead>\n<tbody>\n{body}\n</tbody></table></div>\n{below}"
-    )
+    return f"<table>\n<thead>{upper}<tr>{stub}{names}</tr></thead>\n<tbody>\n{body}\n</tbody></table>"
 
 
 def _cell(cell: Cell) -> str:
     value = f"<strong>{cell.value}</strong>" if cell.best else cell.value
-    return f"<td>{value} <small>{cell.spread}</small></td>" if cell.spread else f"<td>{value}</td>"
+    return f"<td>{value}{''.join(f' <small>{spread}</small>' for spread in cell.spreads)}</td>"

@@ -2,72 +2,75 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from ..escaping import latex_text
-from .model import Cell, Table
+from .model import Cell, Row, Table
 
-_MOST_CHARACTERS = 74  # of \footnotesize digits across the 345 pt of the article class
-_MOST_ROWS = 40
+_MOST_CHARACTERS = 71  # of \footnotesize text across the 345 pt of the article class
 _WIDEST_LABEL = 26  # longer ones wrap
+_MOST_LINES = 40
+_HEAD_LINES = 4
 _FLOATS_AT_ONCE = 16  # LaTeX fails once it is holding back too many
 
 
 def to_latex(tables: Sequence[Table]) -> str:
-    floats = [_float(part) for table in tables for part in _parts(table)]
+    floats = [text for table in tables for text in _floats(table)]
     for position in range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE):
         floats[position] = "\\clearpage\n" + floats[position]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
 
 
-def _parts(table: Table) -> Iterator[Table]:
-    """Only the first has the caption and the notes."""
-    parts = [
-        replace(panel, rows=panel.rows[start : start + _MOST_ROWS])
-        for panel in table.panels(lambda panel: _characters(panel) <= _MOST_CHARACTERS)
-        for start in range(0, len(table.rows), _MOST_ROWS)
-    ]
-    yield replace(parts[0], caption=table.caption + (" Bold marks the best." if table.has_best else ""))
-    for part in parts[1:]:
-        yield replace(part, title=f"{table.title}, continued", caption="", notes=[])
+def _floats(table: Table) -> Iterator[str]:
+    """The first has the caption, and the last the notes."""
+    stacked = table.characters(_WIDEST_LABEL, stacked=False) > _MOST_CHARACTERS
+    pages = _pages(table, stacked)
+    for number, panels in enumerate(pages):
+        sentences = [f"{table.title}.", table.caption, "Bold marks the best." if table.has_best else ""]
+        caption = f"{table.title}, continued." if number else " ".join(filter(None, sentences))
+        notes = table.notes if number == len(pages) - 1 else ()
+        lines = [
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{latex_text(caption)}}}",
+            *(line for panel in panels for line in (r"\par\medskip", *_tabular(panel, stacked))),
+            *(rf"\par\smallskip\raggedright {latex_text(note)}" for note in notes),
+            r"\end{table}",
+        ]
+        yield "\n".join(lines) + "\n"
 
 
-def _label_widths(table: Table) -> list[int]:
-    return [max(map(len, texts)) for texts in zip(table.stub, *(r.labels for r in table.rows), strict=True)]
+def _pages(table: Table, stacked: bool) -> list[list[Table]]:
+    """Panels that fit the width, gathered into as many as fit the height."""
+    lines_a_row = 1 + stacked * max(len(cell.spreads) for row in table.rows for cell in row.cells)
+    step = (_MOST_LINES - _HEAD_LINES) // lines_a_row
+    pages: list[list[Table]] = []
+    room = 0
+    for panel in table.panels(lambda p: p.characters(_WIDEST_LABEL, stacked=stacked) <= _MOST_CHARACTERS):
+        for start in range(0, len(table.rows), step):
+            part = replace(panel, rows=panel.rows[start : start + step])
+            if (height := _HEAD_LINES + lines_a_row * len(part.rows)) > room:
+                pages.append([])
+                room = _MOST_LINES
+            pages[-1].append(part)
+            room -= height
+    return pages
 
 
-def _characters(table: Table) -> int:
-    """An estimate of the width. Spaces and punctuation are about half as wide as digits."""
-    widths = [
-        max(len(column.name), *(len(r.cells[n].value) + len(r.cells[n].spread) * 7 // 8 for r in table.rows))
-        + 2
-        for n, column in enumerate(table.columns)
-    ]
-    total, start = sum(min(width, _WIDEST_LABEL) + 2 for width in _label_widths(table)), 0
-    for group, span in table.groups() or [("", len(widths))]:
-        total += max(len(group) + 2, sum(widths[start : start + span]))
-        start += span
-    return total
-
-
-def _float(table: Table) -> str:
+def _tabular(table: Table, stacked: bool) -> Iterator[str]:
     wrapping = f"p{{{_WIDEST_LABEL / 2:g}em}}"
-    labels = "".join(wrapping if width > _WIDEST_LABEL else "l" for width in _label_widths(table))
-    caption = " ".join(filter(None, [f"{table.title}.", table.caption, *table.notes]))
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{latex_text(caption)}}}",
-        r"\smallskip",
-        rf"\begin{{tabular}}{{{labels}{'r' * len(table.columns)}}}",
-        r"\toprule",
-        *_group_lines(table),
-        _line(map(latex_text, [*table.stub, *(column.name for column in table.columns)])),
-        r"\midrule",
-    ]
+    labels = "".join(wrapping if width > _WIDEST_LABEL else "l" for width in table.label_widths())
+    yield rf"\begin{{tabular}}{{{labels}{'r' * len(table.columns)}}}"
+    yield r"\toprule"
+    yield from _group_lines(table)
+    yield _line(map(latex_text, [*table.stub, *(column.name for column in table.columns)]))
+    yield r"\midrule"
     for number, (shown, row) in enumerate(zip(table.sparse_labels(), table.rows, strict=True)):
-        lines += [r"\addlinespace"] if number and len(shown) > 1 and shown[0] else []
-        lines.append(_line([*map(_label, shown), *map(_cell, row.cells)]))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+        if number and len(shown) > 1 and shown[0]:
+            yield r"\addlinespace"
+        yield from _row_lines(replace(row, labels=shown), stacked)
+    yield r"\bottomrule"
+    yield r"\end{tabular}"
 
 
 def _group_lines(table: Table) -> list[str]:
@@ -79,6 +82,11 @@ def _group_lines(table: Table) -> list[str]:
     return [_line(headings), " ".join(rules)] if rules else []
 
 
+def _row_lines(row: Row, stacked: bool) -> Iterator[str]:
+    cells = [_parts(cell) if stacked else [" ".join(_parts(cell))] for cell in row.cells]
+    return map(_line, zip_longest(*([_label(label)] for label in row.labels), *cells, fillvalue=""))
+
+
 def _line(texts: Iterable[str]) -> str:
     return " & ".join(texts) + r" \\"
 
@@ -87,7 +95,8 @@ def _label(text: str) -> str:
     return latex_text(text).replace("/", r"\slash{}") if len(text) > _WIDEST_LABEL else latex_text(text)
 
 
-def _cell(cell: Cell) -> str:
-    value = "--" if cell == Cell() else latex_text(cell.value).replace("-", "$-$")
-    spread = latex_text(cell.spread).replace("-", "$-$")
-    return " ".join(filter(None, [rf"\textbf{{{value}}}" if cell.best else value, spread]))
+def _parts(cell: Cell) -> list[str]:
+    if cell == Cell():
+        return ["--"]
+    value, *spreads = (latex_text(text).replace("-", "$-$") for text in (cell.value, *cell.spreads))
+    return [rf"\textbf{{{value}}}" if cell.best else value, *(rf"{{\scriptsize {text}}}" for text in spreads)]

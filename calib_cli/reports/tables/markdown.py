@@ -31,4 +31,4 @@ def _line(texts: Iterable[str]) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    return f"{f'**{cell.value}**' if cell.best else cell.value} {cell.spread}".strip()
+    return " ".join([f"**{cell.value}**" if cell.best else cell.value, *cell.spreads])

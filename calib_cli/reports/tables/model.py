@@ -9,7 +9,7 @@ class Cell:
     """Made of numbers alone, never of a user's text."""
 
     value: str = "-"
-    spread: str = ""  # such as "± 0.4 (3)"
+    spreads: tuple[str, ...] = ()  # such as "± 0.4 (3)" and "[1.2, 1.9]"
     best: bool = False
 
 
@@ -60,6 +60,26 @@ class Table:
         used = [n for n in range(len(self.stub)) if any(row.labels[n] for row in self.rows)]
         rows = [replace(row, labels=tuple(row.labels[n] for n in used)) for row in self.rows]
         return replace(self, stub=tuple(self.stub[n] for n in used), rows=rows)
+
+    def label_widths(self) -> list[int]:
+        return [max(map(len, texts)) for texts in zip(self.stub, *(r.labels for r in self.rows), strict=True)]
+
+    def characters(self, widest_label: int, *, stacked: bool) -> float:
+        """The width in digits, roughly, once set with smaller spreads beside or `stacked` under values."""
+
+        def width(cell: Cell) -> float:
+            parts = [len(cell.value), *(0.75 * len(spread) for spread in cell.spreads)]
+            return max(parts) if stacked else sum(parts) + len(cell.spreads)
+
+        widths = [
+            2 + max(len(column.name), *(width(row.cells[n]) for row in self.rows))
+            for n, column in enumerate(self.columns)
+        ]
+        total, start = sum(2.0 + min(size, widest_label) for size in self.label_widths()), 0
+        for group, span in self.groups() or [("", len(widths))]:
+            total += max(2 + len(group), sum(widths[start : start + span]))
+            start += span
+        return total
 
     def panels(self, fits: Callable[["Table"], bool]) -> list["Table"]:
         """Split between columns into as few, and as equal, tables as will each fit."""

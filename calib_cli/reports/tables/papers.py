@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..published.figures import Figure
 from ..published.matching import figures_beside, remarks
-from ..series import Estimate, Series, Setup, grouped
+from ..series import Estimate, Series, Setup, grouped, unlabelled_differences
 from .cells import FLOOR, INTERVALS, QUANTITIES, caption
 from .model import Cell, Column, Row, Table
 
@@ -43,8 +43,14 @@ def paper_tables(series: Sequence[Series], *, published: bool = False) -> list[T
         keys += ["old_rows"] if any(one.old_rows for one in part) else []
         for key in keys:
             table = _table(part, key, [figure for figure in figures if key in figure.estimates])
-            tables.append(replace(table, notes=remarks(part)) if published and key == "ece" else table)
+            tables.append(replace(table, notes=_notes(part, published)) if key == "ece" else table)
     return tables
+
+
+def _notes(series: Sequence[Series], published: bool) -> list[str]:
+    keys = unlabelled_differences(series)
+    notes = [f"The learners also differ in {', '.join(keys)}."] if keys else []
+    return notes + (remarks(series) if published else [])
 
 
 def sections(series: Iterable[Series]) -> list[list[Series]]:
@@ -74,6 +80,8 @@ def _table(series: Sequence[Series], key: str, figures: Sequence[Figure]) -> Tab
         cells |= {(entry.row, entry.column): cell for entry, cell in zip(rivals, ranked, strict=True)}
     rows, columns = _arranged(setup.paper, entries)
     legend = [_LEGENDS[key]] if key in _LEGENDS else []
+    if key == "old_rows" and any(one.old_rows is None for one in series):
+        legend.append("A run does not record those of its fits in the loop.")
     estimates = [entry.estimate for entry in entries if entry.estimate is not None]
     legend += ["Mean ± standard deviation (seeds)."] if any(e.sd is not None for e in estimates) else []
     legend += [INTERVALS] if any(estimate.interval for estimate in estimates) else []

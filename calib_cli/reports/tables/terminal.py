@@ -93,7 +93,7 @@ def _group_lines(table: Table, widths: list[int], margin: int, width: int) -> li
 def _aligned(cells: Sequence[Cell], marks: bool) -> list[str]:
     """A column's cells, with their decimal points in line."""
     values = [cell.value + ("*" if cell.best else " " if marks else "") for cell in cells]
-    spreads = [cell.spread.replace("±", "+-") for cell in cells]
+    spreads = [" ".join(cell.spreads).replace("±", "+-") for cell in cells]
     left, right = max(map(len, values)), max(map(len, spreads))
     gap = " " if right else ""
     return [

@@ -1,0 +1,68 @@
+"""`calib compare`."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from calib_cli import Recorder
+from tests.reports.runs import AGGARWAL, LI, accuracy_of, stored_test_rows, write_confidences, write_run
+
+
+def differences(calib, *arguments, **options):
+    return {row["metric"]: row for row in calib("compare", *arguments, "--format", "json", **options).json}
+
+
+def test_two_runs_with_the_test_over_states(calib, seeds):
+    a, b = ([accuracy_of(path, state) for state in (1, 2)] for path in seeds[:2])
+    found = differences(calib, *seeds[:2])["accuracy"]
+    assert (found["a"], found["b"]) == pytest.approx((np.mean(a), np.mean(b)))
+    assert found["low"] < found["difference"] == pytest.approx(np.mean(b) - np.mean(a))
+    assert (found["states"], found["p_value_states"]) == pytest.approx((2, stats.ttest_rel(a, b).pvalue))
+    assert "paired t-test" in calib("compare", *seeds[:2]).out.replace("\n", " ")
+
+
+def test_the_p_value_is_near_mcnemars(calib, tmp_path):
+    rows = np.arange(2000)  # 80 rows that only A gets right, and 105 that only B does
+    a = write_confidences(tmp_path / "a.parquet", np.full(2000, 0.7), rows < 1500)
+    b = write_confidences(tmp_path / "b.parquet", np.full(2000, 0.8), (rows >= 80) & (rows < 1605))
+    found = differences(calib, stdin=f"{a}\n{b}\n")["accuracy"]
+    assert found["difference"] == pytest.approx(25 / 2000)
+    assert found["p_value"] == pytest.approx(stats.binomtest(80, 185).pvalue, abs=0.03)
+    assert found["p_value_states"] is None
+
+
+def test_a_temperature_changes_the_nll_and_no_prediction(calib, run):
+    found = differences(calib, run, "-m", "raw,ts+rc")
+    assert [found["accuracy"][key] for key in ("difference", "low", "high", "p_value")] == [0, 0, 0, 1]
+    assert found["nll"]["high"] < 0
+    assert found["nll"]["p_value"] < 0.01
+
+
+def test_each_side_gets_its_own_method_and_settings(calib, seeds):
+    found = differences(calib, *seeds[:2], "-m", "raw,vs", "--set", "vs.ridge=5")["nll"]
+    (alone,) = calib("report", seeds[1], "-m", "vs", "--set", "vs.ridge=5", "--format", "json").json
+    assert (found["method_a"], found["method_b"], found["b"]) == ("raw", "vs", alone["nll"])
+
+
+def test_another_class_order_still_pairs(calib, tmp_path):
+    logits, _, labels = stored_test_rows(a := write_run(tmp_path / "a.parquet", states=1), 0)
+    with Recorder(tmp_path / "b.parquet") as recorder:
+        recorder.add(logits=logits[:, ::-1], labels=1 - labels)
+    assert differences(calib, a, tmp_path / "b.parquet")["accuracy"]["high"] == 0
+
+
+@pytest.mark.parametrize(
+    ("other", "flags", "message"),
+    [
+        (None, [], "got 1 file and 0 methods"),
+        (None, ["-m", "raw,th,ts"], "got 1 file and 3 methods"),
+        (None, ["-m", "raw,all"], "stands for several methods"),
+        ({"settings": LI}, [], "Choose one for both with --protocol"),
+        ({"settings": AGGARWAL, "first_id": 1000}, [], "different test rows"),
+    ],
+)
+def test_what_cannot_be_compared(calib, run, tmp_path, other, flags, message):
+    files = [run, write_run(tmp_path / "b.parquet", draw=1, **other)] if other else [run]
+    outcome = calib("compare", *files, *flags)
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err

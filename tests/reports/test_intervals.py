@@ -1,0 +1,108 @@
+"""The bootstrap against known truths, and the ECE floor against simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import calib_cli
+from calib_cli.metrics.binning import equal_width
+from calib_cli.metrics.bootstrap import Draws, resample
+from calib_cli.metrics.noise_floor import ece_floor
+from calib_cli.metrics.outcomes import Outcomes
+from calib_cli.metrics.paired_test import paired_t_test
+from tests.reports.runs import LI, write_confidences, write_run
+
+TRIALS = 150
+ROWS = 1000
+
+
+def draws_of(confidence, correct):
+    nll = -np.log(np.where(correct, confidence, 1 - confidence))
+    outcomes = Outcomes(np.zeros(len(correct), int), np.where(correct, 0, 1), confidence, nll=nll)
+    return resample(np.arange(len(correct)), outcomes, bins=10, seed=0)
+
+
+def covers(draws, metric, truth):
+    low, high = draws.interval(metric)
+    return low <= truth <= high
+
+
+@pytest.mark.parametrize("gap", [0, 0.03, 0.15])
+def test_intervals_cover_the_truth_at_about_their_rate(gap):
+    """Confidence is uniform on (0.5, 0.9) and lies `gap` above the chance of being right."""
+    rng, grid = np.random.default_rng(1), np.linspace(0.5, 0.9, 10_001)
+    nll = np.mean(-(grid - gap) * np.log(grid) - (1 - grid + gap) * np.log(1 - grid))
+    truths, hits = {"accuracy": 0.7 - gap, "nll": nll, "ece": gap}, []
+    for _ in range(TRIALS):
+        confidence = rng.uniform(0.5, 0.9, ROWS)
+        draws = draws_of(confidence, rng.random(ROWS) < confidence - gap)
+        hits.append([covers(draws, metric, truth) for metric, truth in truths.items()])
+    rates = dict(zip(truths, np.mean(hits, axis=0), strict=True))
+    assert all(0.90 <= rate <= 0.995 for rate in rates.values()), rates
+
+
+def test_states_that_share_examples_are_not_taken_for_more_evidence(calib, tmp_path):
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal(size=(2000, 2)), rng.integers(0, 2, 2000)
+    with calib_cli.Recorder(tmp_path / "a.parquet") as recorder:
+        for state in range(5):
+            order = rng.permutation(2000)
+            recorder.add(state=state, logits=logits[order], labels=labels[order], sample_ids=order)
+    (record,) = calib("report", tmp_path, "--intervals", "--format", "json").json
+    assert record["accuracy_high"] - record["accuracy_low"] == pytest.approx(
+        2 * 1.96 * np.sqrt(0.25 / 2000), 0.1
+    )
+
+
+def test_a_paired_difference_is_covered_and_far_narrower_than_an_unpaired_one():
+    rng, hits, widths = np.random.default_rng(2), [], []
+    for _ in range(TRIALS):
+        luck, confidence = rng.random(ROWS), np.full(ROWS, 0.7)
+        difference = draws_of(confidence, luck < 0.75) - draws_of(confidence, luck < 0.70)
+        hits.append(covers(difference, "accuracy", 0.05))
+        widths.append(np.ptp(difference.interval("accuracy")))
+    assert 0.90 <= np.mean(hits) <= 0.99
+    assert np.mean(widths) == pytest.approx(2 * 1.96 * np.sqrt(0.05 * 0.95 / ROWS), rel=0.1)
+
+
+def test_the_p_value_counts_draws_beyond_zero():
+    values = np.tile(np.arange(-9.0, 990)[:, None], 4)  # 10 of 999 are at or below zero
+    assert Draws(values, values).p_value("nll") == pytest.approx(2 * 11 / 1000)
+
+
+@pytest.mark.parametrize(("rows", "sharpness"), [(30, 2), (2000, 2), (500, 2000)])
+def test_the_floor_is_the_mean_ece_of_calibrated_models(rows, sharpness):
+    rng = np.random.default_rng(3)
+    confidence = rng.beta(sharpness, 1, rows)
+    simulated = [equal_width(confidence, rng.random(rows) < confidence, 15).ece for _ in range(4000)]
+    assert ece_floor(confidence, 15) == pytest.approx(np.mean(simulated), rel=0.05)
+
+
+def test_the_floor_by_hand():
+    assert ece_floor(np.array([0.5, 0.5]), 10) == pytest.approx(0.25)  # the gap is 0.5 half the time
+    assert ece_floor(np.ones(7), 10) == 0
+
+
+def test_the_t_test_agrees_with_scipy():
+    a, b = np.random.default_rng(4).normal(size=(2, 9))
+    assert paired_t_test(b - a) == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    assert (paired_t_test(np.zeros(3)), paired_t_test(np.ones(1))) == (1, None)
+
+
+def test_intervals_surround_each_figure_and_follow_the_seed(tmp_path):
+    path = write_run(tmp_path / "a.parquet", LI)
+    frame = calib_cli.report(path, "raw,th", intervals=True, per_state=True)
+    for metric in ("accuracy", "ece", "nll", "brier"):
+        assert ((frame[f"{metric}_low"] < frame[metric]) & (frame[metric] < frame[f"{metric}_high"])).all()
+    lows = [calib_cli.report(path, intervals=True, seed=seed)["nll_low"][0] for seed in (0, 0, 1)]
+    assert lows[0] == lows[1] != lows[2]
+
+
+def test_one_row_has_an_interval_and_an_infinite_nll_has_none(calib, tmp_path):
+    write_confidences(tmp_path / "one.parquet", [0.8], [True])
+    with calib_cli.Recorder(tmp_path / "two.parquet") as recorder:
+        recorder.add(logits=[[3, -np.inf], [1, 2]], labels=[1, 1])
+    one, two = calib("report", tmp_path, "--intervals", "--format", "json").json
+    assert (one["accuracy_low"], one["accuracy_high"]) == (1, 1)
+    assert (two["nll"], two["nll_low"], two["accuracy_high"]) == (None, None, 1)
+    assert " inf" in calib("report", tmp_path, "--intervals").out

@@ -1,0 +1,85 @@
+"""Names stay text, whatever they would mean in a format."""
+
+import csv
+import io
+from html.parser import HTMLParser
+
+import pytest
+from matplotlib.text import Text
+
+from calib_cli.notices import printable
+from calib_cli.reports.escaping import latex_text, markdown_text
+from calib_cli.reports.plots.scatter import draw_trade_off
+from calib_cli.reports.plots.style import Canvas, plot_style, to_bytes
+from calib_cli.reports.series import Estimate
+from tests.reports.runs import HOSTILE, write_run
+
+
+@pytest.mark.parametrize("flags", [[], ["--tables", "--diagram"]])
+def test_terminal(calib, hostile, flags):
+    out = calib("report", *hostile, "-m", "raw", *flags).out
+    assert "\x1b" not in out
+    assert all(printable(name).replace("/", "") in out.replace("/", "") for name in HOSTILE)
+
+
+@pytest.mark.parametrize("flags", [[], ["--tables"]])
+def test_csv(calib, hostile, tmp_path, flags):
+    broken_line = write_run(tmp_path / "a.parquet", draw=9, learner="a\rb,c", seed=0)
+    out = calib("report", *hostile, broken_line, "-m", "raw", "--format", "csv", *flags).out
+    learners = {row["learner"] for row in csv.DictReader(io.StringIO(out, newline=""))}
+    assert learners == {*HOSTILE, "'=1+1", "a\rb,c"} - {"=1+1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "latex", "markdown"),
+    [
+        ("<b>x</b>", r"\textless{}b\textgreater{}x\textless{}/b\textgreater{}", "&lt;b&gt;x&lt;/b&gt;"),
+        ("[red]", "{[}red{]}", r"\[red\]"),
+        ("50%_a&b", r"50\%\_a\&b", r"50%\_a&amp;b"),
+        ("$x$", r"\$x\$", r"\$x\$"),
+        ("a|b\nc", r"a\textbar{}b\textbackslash{}nc", r"a\|b\\nc"),
+        ("é猫--", r"\'{e}(U+732B)-{}-", "é猫--"),
+    ],
+)
+def test_latex_and_markdown(name, latex, markdown):
+    assert (latex_text(name), markdown_text(name)) == (latex, markdown)
+
+
+def test_markdown_tables_use_the_escapes(calib, hostile):
+    out = calib("report", *hostile, "-m", "raw", "--tables", "--format", "markdown").out
+    assert all(markdown_text(name) in out for name in HOSTILE)
+    assert "<b>" not in out
+
+
+def test_html(calib, hostile, tmp_path):
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            tags.add(tag)
+
+        def handle_data(self, data):
+            texts.add(data)
+
+    tags, texts = set(), set()
+    calib("report", hostile[0], "--html", tmp_path / "r.html")
+    Reader().feed((tmp_path / "r.html").read_text("utf-8"))
+    assert "b" not in tags
+    assert {"<b>x</b>", "50%_a&b", "[red]"} <= texts
+
+
+def test_plots_neither_drop_a_name_nor_set_it_as_a_formula():
+    names = [*HOSTILE, r"$\nonsense{$"]
+    with plot_style():
+        figure = draw_trade_off(Canvas(6, 2, names[-1]), dict.fromkeys(names, (Estimate(0.1), Estimate(0.9))))
+        to_bytes(figure, "png")
+    texts = {text.get_text(): text for text in figure.findobj(Text)}
+    assert not any(texts[printable(name)].get_parse_math() for name in names)
+
+
+def test_plot_files_stay_in_their_folder_and_apart(calib, tmp_path):
+    for n, name in enumerate(["../a", "/a"]):
+        write_run(tmp_path / f"{n}.parquet", draw=n, states=1, seed=0, learner=name)
+    assert calib("report", tmp_path, "--plots", tmp_path / "out", "--plot-format", "svg").code == 0
+    assert {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*reliability*")} == {
+        "out/a.reliability.svg",
+        "out/a.reliability.2.svg",
+    }

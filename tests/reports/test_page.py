@@ -1,0 +1,54 @@
+"""The page, and the verdict that it leads with."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from calib_cli.reports.verdict import Verdict, headline, verdicts
+from tests.reports.runs import AGGARWAL, series_of, write_confidences, write_run
+
+
+def rivals(folder, **models):
+    """Methods of one set-up, each given as its confidence and how many of 100 rows it gets right."""
+    paths = [
+        write_confidences(folder / f"{name}.parquet", np.full(100, confidence), np.arange(100) < right)
+        for name, (confidence, right) in models.items()
+    ]
+    found = zip(series_of(paths), models, strict=True)
+    return [replace(one, method=name, results=[replace(one.results[0], method=name)]) for one, name in found]
+
+
+def test_a_useless_model_does_not_win_on_its_ece(tmp_path):
+    verdict = Verdict.of(rivals(tmp_path, guess=(0.51, 51), raw=(0.99, 80), good=(0.85, 90)))
+    assert [series.method for series in verdict.ranking] == ["good", "guess", "raw"]
+    # NLL: -(0.9 ln 0.85 + 0.1 ln 0.15) = 0.336 against -(0.8 ln 0.99 + 0.2 ln 0.01) = 0.929
+    assert headline([verdict]) == (
+        "good is best",
+        [
+            "Against raw: NLL -0.593, accuracy +10.00 points, ECE -14.00 points.",
+            "No other method has a lower NLL or a higher accuracy.",
+        ],
+    )
+
+
+def test_a_more_accurate_rival_is_named(tmp_path):
+    _, sentences = headline([Verdict.of(rivals(tmp_path, calm=(0.8, 80), bold=(0.9999, 85)))])
+    assert sentences[-1] == "It has the lowest NLL, but bold is 5.00 points more accurate."
+
+
+def test_several_set_ups_are_counted(run, tmp_path):
+    other = write_run(tmp_path / "b.parquet", AGGARWAL, draw=5, seed=0, memory=99)
+    assert headline(verdicts(series_of([run, other], ["raw", "th"])))[0] == "th is best in 2 of 2 set-ups"
+
+
+def test_the_page_leads_with_the_verdict_and_needs_nothing_else(calib, run, tmp_path):
+    outcome = calib("report", run, "-m", "raw,th", "--html", tmp_path / "r.html", "--format", "json")
+    raw, th = outcome.json
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert re.findall(r"<h[12]>(.*?)<", page) == ["th is best", "Tables", "Plots", "Settings"]
+    assert f"accuracy +{100 * (th['accuracy'] - raw['accuracy']):.2f} points" in page
+    assert "<dt>imbalance</dt><dd>soft</dd>" in page
+    sources = re.findall(r'(?:src|srcset|href)="(.{5})', page)
+    assert sources == ["data:"] * 12  # six plots, at two widths
+    assert not re.search(r"<script|<link|@import|url\(|https?:", page)
