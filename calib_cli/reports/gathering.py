@@ -26,6 +26,7 @@ from .selection import GROUPS, choose_treatments
 # A file takes several times its size in memory while it is scored. Large ones lose little by going one at
 # a time, since their kernels keep the cores busy.
 _BYTES_AT_ONCE = 100 << 20
+_ROWS_AT_ONCE = 1_000_000
 _FILES_AT_ONCE = 4
 
 
@@ -134,4 +135,5 @@ def _files_at_once(inputs: Sequence[Input]) -> int:
     if len(inputs) < 3 or not all(is_calibs_own(given.path, given.name) for given in inputs):
         return 1
     largest = max(given.path.stat().st_size for given in inputs)
-    return max(1, min(_FILES_AT_ONCE, thread_count(), _BYTES_AT_ONCE // largest))
+    longest = max(1, *(ParquetSource(given.path).n_rows for given in inputs))
+    return max(1, min(_FILES_AT_ONCE, thread_count(), _BYTES_AT_ONCE // largest, _ROWS_AT_ONCE // longest))

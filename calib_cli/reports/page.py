@@ -2,9 +2,8 @@
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
-from importlib import resources
+from importlib import metadata, resources
 
-from .. import __version__
 from .escaping import html_text
 from .identity import run_settings
 from .options import Layout
@@ -34,7 +33,7 @@ def page(series: Sequence[Series], layout: Layout, advance: Callable[[float], No
         *_plots(series, judged, advance),
         "<h2>Settings</h2>",
         *(_section(verdict, _settings(verdict), len(judged)) for verdict in judged),
-        f'<footer class="note">Made by calib {__version__}.</footer>',
+        f'<footer class="note">Made by calib {metadata.version("calib-cli")}.</footer>',
     ]
     lines = [
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',

@@ -83,8 +83,13 @@ def test_files_in_parallel_give_the_same_results_in_the_same_order(calib, tmp_pa
     assert (outcome.code, outcome.out) == (2, "")
     assert "bare.parquet: ts needs labelled validation rows" in outcome.err
 
-    monkeypatch.setattr(gathering, "_BYTES_AT_ONCE", paths[0].stat().st_size)
-    assert gathering._files_at_once(find(paths)) == 1
+
+@pytest.mark.parametrize("budget", ["_BYTES_AT_ONCE", "_ROWS_AT_ONCE"])
+def test_large_files_go_one_at_a_time(seeds, monkeypatch, budget):
+    monkeypatch.setattr(gathering, "thread_count", lambda: 8)
+    assert gathering._files_at_once(find(seeds)) == 4
+    monkeypatch.setattr(gathering, budget, 1000)
+    assert gathering._files_at_once(find(seeds)) == 1
 
 
 def test_results_keep_nothing_for_each_row(tmp_path):

@@ -88,4 +88,6 @@ def _old_and_new(name: str, score: str, shown: Sequence[Series]) -> Iterator[Plo
         for one in shown
     }
     if any(np.isfinite(old.mean).any() for old, _ in panels.values()):
-        yield Plot(name, shown[0].setup.title, lambda canvas: draw_scores(canvas, panels, f"mean {score}"))
+        yield Plot(
+            name, shown[0].setup.title, lambda canvas: draw_scores(canvas, panels, f"true-class {score}")
+        )
