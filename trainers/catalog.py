@@ -68,7 +68,7 @@ NETWORKS = Registry(
     "network",
     {
         "mlp": Entry("mlp:Mlp", "One hidden layer of 512 units with dropout"),
-        "small": Entry("small:Small", "A few strided convolutions, sized for a CPU"),
+        "small": Entry("small:Small", "Three convolutions, sized for a CPU"),
         "resnet18": Entry("resnet:ResNet18", "ResNet-18 for ImageNet"),
         "resnet32": Entry("cifar_resnet:ResNet32", "ResNet-32 for 32x32 images"),
         "resnet50": Entry("resnet:ResNet50", "ResNet-50 for ImageNet"),

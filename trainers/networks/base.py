@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Outputs(NamedTuple):
@@ -20,12 +21,13 @@ class Backbone(nn.Module):
 
     layers: nn.Module
     n_features: int
+    grid = 1  # a map is averaged over this many cells a side
 
     def __init__(self, channels: int, side: int) -> None:
         super().__init__()
 
     def forward(self, images: Tensor) -> Tensor:
-        """Features before the last ReLU; a map (n, n_features, h, w) is averaged after it."""
+        """Features before the last ReLU; a map (n, channels, h, w) is averaged after it."""
         features: Tensor = self.layers(images)
         return features
 
@@ -58,7 +60,7 @@ class Network(nn.Module):
         if self.head.rectified:
             features = features.relu()
         if features.ndim == 4:
-            features = features.mean(dim=(2, 3))
+            features = functional.adaptive_avg_pool2d(features, self.backbone.grid).flatten(1)
         # Half precision would round logits to three digits, and calibration would see the steps.
         if torch.is_autocast_enabled(images.device.type):
             with torch.autocast(images.device.type, enabled=False):

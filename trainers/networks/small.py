@@ -4,19 +4,24 @@ from torch import nn
 
 from .base import Backbone
 
-# Filters, kernel, stride. Strides do the shrinking: on a CPU, pooling and normalising a map of full
-# size would cost more than the convolutions do.
-_CONVOLUTIONS = ((32, 4, 2), (64, 3, 2), (64, 3, 1), (128, 3, 2))
+_FILTERS = (32, 64, 128)
 
 
 class Small(Backbone):
-    n_features = 128
-
     def __init__(self, channels: int, side: int) -> None:
         super().__init__(channels, side)
+        # Knowing in which quarter a pattern lies is worth several points of accuracy on CIFAR-100.
+        self.grid = 2 if side >= 32 else 1
+        self.n_features = _FILTERS[-1] * self.grid**2
         layers: list[nn.Module] = []
-        for filters, kernel, stride in _CONVOLUTIONS:
-            convolution = nn.Conv2d(channels, filters, kernel, stride, padding=1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
+        for filters in _FILTERS:
+            # Pooling comes first, so that the rest works on a quarter of the map.
+            convolution = nn.Conv2d(channels, filters, 3, padding=1, bias=False)
+            layers += [
+                convolution,
+                nn.MaxPool2d(2, ceil_mode=True),
+                nn.BatchNorm2d(filters),
+                nn.ReLU(inplace=True),
+            ]
             channels = filters
         self.layers = nn.Sequential(*layers[:-1])
