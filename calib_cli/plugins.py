@@ -21,7 +21,7 @@ def resolve(kind: str, name: str, registry: Mapping[str, type[T]], base: type) -
         raise unknown(kind, name, registry)
     if not all(part.isidentifier() for part in [*module_name.split("."), class_name]):
         raise InputError(f"{kind} '{name}' is not of the form module:Class, such as my_package.ideas:Mine.")
-    found = getattr(import_users_module(module_name), class_name, None)
+    found: type[T] | None = getattr(import_users_module(module_name), class_name, None)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(
             f"{kind} '{name}': {module_name} must define a class {class_name} "

@@ -8,12 +8,13 @@ import numpy as np
 
 from ..arrays import Floats
 from .base import Fitted, require_shape
-from .evidence import Outputs, unit
+from .evidence import Outputs
+from .gallery import unit
 
 
 @dataclass(frozen=True, eq=False)
 class Affine(Fitted, kind="affine"):
-    """scale * z + matrix @ z + head @ f + unit_head @ (f / |f|) + bias, leaving out what is None."""
+    """scale * z + matrix @ z + head @ f + unit_head @ unit(f, power) + bias, leaving out what is None."""
 
     min_block_rows = 128
 
@@ -22,6 +23,7 @@ class Affine(Fitted, kind="affine"):
     matrix: Floats | None = None  # (K, K)
     head: Floats | None = None  # (K, D)
     unit_head: Floats | None = None  # (K, D)
+    power: float = 1.0
 
     def scores(self, outputs: Outputs) -> Floats:
         logits = outputs.logits
@@ -34,7 +36,7 @@ class Affine(Fitted, kind="affine"):
         if head is not None:
             scores += outputs.required_features @ head.T
         if unit_head is not None:
-            scores += unit(outputs.required_features) @ unit_head.T
+            scores += unit(outputs.required_features, self.power) @ unit_head.T
         return scores
 
     @property
@@ -59,6 +61,7 @@ class Affine(Fitted, kind="affine"):
 
     def check_shapes(self, n_classes: int) -> None:
         require_shape("scale", self.scale, (), (n_classes,))
+        require_shape("power", self.power, ())
         require_shape("bias", self.bias, None, (n_classes,))
         require_shape("matrix", self.matrix, None, (n_classes, n_classes))
         require_shape("head", self.head, None, (n_classes, self.n_features))

@@ -8,7 +8,7 @@ import numpy as np
 from ..numerics.softmax import at
 from .affine import Affine
 from .base import Calibrator, Fitted, at_least
-from .blend import Blend
+from .blend import Blend, terms_of
 from .evidence import Evidence, Outputs
 from .folds import cross_validation
 from .raw import Raw
@@ -28,6 +28,9 @@ class Auto(Calibrator):
 
     folds: int = at_least(2, default=5)
     seed: int = at_least(0, default=0)
+
+    def working_bytes(self, n_classes: int, n_features: int) -> int:
+        return Blend().working_bytes(n_classes, n_features)
 
     def fit(self, evidence: Evidence) -> Fitted:
         # Every candidate aims at the same prior, th included.
@@ -53,7 +56,7 @@ def _candidates(evidence: Evidence) -> dict[str, Callable[[Evidence], Fitted]]:
         ("raw", Raw().fit, True),
         ("ts", Temperature().fit, True),
         ("th+ts", _threshold_then_temperature, may_correct and evidence.classes.counts is not None),
-        ("blend", Blend().fit, may_correct and Blend.has_more_than_a_temperature(evidence)),
+        ("blend", Blend().fit, may_correct and len(terms_of(evidence)) > 1),
         ("svs", StructuredVector().fit, True),
         ("sms", StructuredMatrix().fit, len(evidence.classes) <= _MOST_CLASSES_FOR_SMS),
     ]

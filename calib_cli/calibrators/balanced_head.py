@@ -16,21 +16,24 @@ class BalancedHead(Calibrator):
 
     needs = Needs(scope="exemplars", features=True)
 
-    ridge: float = at_least(0, default=1.0)
+    ridge: float = at_least(0, default=0.1)
     max_iterations: int = at_least(1, default=200)
 
     def working_bytes(self, n_classes: int, n_features: int) -> int:
-        return BYTES_A_PARAMETER * n_classes * n_features
+        return BYTES_A_PARAMETER * n_classes * n_features + 8 * 4 * n_features**2
 
     def fit(self, evidence: Evidence) -> Affine:
-        features = evidence.outputs.required_features
-        evidence = evidence.balanced()
+        features, evidence = evidence.outputs.required_features, evidence.balanced()
+        moments = (features.T * evidence.weights.astype(features.dtype)) @ features
         # Scaled by the mean |f|^2, the ridge means the same whatever the scale of the features.
         ridge = self.ridge / evidence.effective_size
-        ridges = Ridges(
-            scale=None, matrix=ridge * float(evidence.weights @ np.vecdot(features, features)), bias=ridge
-        )
+        ridges = Ridges(scale=None, matrix=ridge * float(np.trace(moments)), bias=ridge)
+        # Along their principal axes the features are uncorrelated, which spares most iterations.
+        _, axes = np.linalg.eigh(moments.astype(np.float64))
+        rotated = features @ axes.astype(features.dtype)
         found, convergence = fit_correction(
-            evidence.logits, evidence.targets, ridges, inputs=features, max_iterations=self.max_iterations
+            evidence.logits, evidence.targets, ridges, inputs=rotated, max_iterations=self.max_iterations
         )
-        return Affine(bias=found.bias, head=found.matrix, diagnostics=Diagnostics(convergence))
+        return Affine(
+            bias=found.bias, head=np.asarray(found.matrix) @ axes.T, diagnostics=Diagnostics(convergence)
+        )

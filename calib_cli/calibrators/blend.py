@@ -1,4 +1,7 @@
-"""blend: a temperature, a prior correction and the class means, weighed against each other in one fit."""
+"""blend: a temperature, a prior correction and the class means, weighed against each other in one fit.
+
+score_k = a z_k - t log n_k + d [k is new] + 10 g cos(f, mean_k) + log prior_k
+"""
 
 from dataclasses import dataclass
 
@@ -7,50 +10,57 @@ import numpy as np
 from ..numerics.newton import fit_terms
 from .affine import Affine
 from .base import Calibrator, Diagnostics, Needs, at_least
-from .evidence import Evidence, unit
+from .evidence import Evidence
+from .gallery import ROOT
 from .threshold import log_training_shares
+
+_COSINE_SCALE = 10  # makes a cosine about as wide as a logit, so that one ridge suits both
 
 
 @dataclass(frozen=True)
 class Blend(Calibrator):
-    """Repair accuracy and confidence together, with a handful of parameters."""
+    """Repair accuracy and confidence together, with four parameters."""
 
     needs = Needs(scope="mem", gallery="train", features=True, optional=frozenset({"features"}))
     corrects_prior = True
 
     ridge: float = at_least(0, default=1.0)
 
+    def working_bytes(self, n_classes: int, n_features: int) -> int:
+        return 8 * 6 * n_features**2  # the covariance, its inverse and their temporaries
+
     def fit(self, evidence: Evidence) -> Affine:
-        evidence = evidence.balanced()
-        classes = evidence.classes
-        terms = {"logit": (1.0, Affine())}
-        offset, warnings = np.zeros(len(classes)), {}
-        if classes.counts is not None:
-            log_shares, warnings = log_training_shares(classes)
-            terms["count"], offset = (1.0, Affine(0.0, bias=-log_shares)), np.log(classes.prior)
-        if classes.is_new.any() and not classes.is_new.all():
-            terms["new"] = (0.0, Affine(0.0, bias=classes.is_new.astype(float)))
-        if evidence.gallery is not None:
-            terms["cosine"] = (0.0, Affine(0.0, unit_head=10 * unit(evidence.gallery.means)))
+        evidence, classes = evidence.balanced(), evidence.classes
+        terms = terms_of(evidence)
+        # Without counts the model's own prior stays in its logits, and a second must not be added.
+        offset = np.log(classes.prior) if "t" in terms else np.zeros(len(classes))
         theta, convergence = fit_terms(
-            [term.scores(evidence.outputs) for _, term in terms.values()],
-            [start for start, _ in terms.values()],
+            [term.scores(evidence.outputs) for term in terms.values()],
+            [1.0 if name in ("a", "t") else 0.0 for name in terms],  # from th
             evidence.targets,
             offset=offset,
             ridge=self.ridge / evidence.effective_size,
         )
-        parts = list(zip(theta, [term for _, term in terms.values()], strict=True))
-        heads = [weight * term.unit_head for weight, term in parts if term.unit_head is not None]
+        weights = dict(zip(terms, theta.tolist(), strict=True))
+        warnings = log_training_shares(classes)[1] if "t" in terms else {}
         return Affine(
-            scale=float(theta[0]),
-            bias=offset + sum(weight * term.bias for weight, term in parts if term.bias is not None),
-            unit_head=sum(heads) if heads else None,
-            diagnostics=Diagnostics(
-                convergence, dict(zip(terms, theta.tolist(), strict=True)), warnings, True
-            ),
+            scale=weights["a"],
+            bias=offset
+            + sum(weights[name] * term.bias for name, term in terms.items() if term.bias is not None),
+            unit_head=weights["g"] * np.asarray(terms["g"].unit_head) if "g" in terms else None,
+            power=ROOT,
+            diagnostics=Diagnostics(convergence, weights, warnings, corrects_prior=True),
         )
 
-    @staticmethod
-    def has_more_than_a_temperature(evidence: Evidence) -> bool:
-        classes = evidence.classes
-        return classes.counts is not None or evidence.gallery is not None or np.ptp(classes.is_new * 1) > 0
+
+def terms_of(evidence: Evidence) -> dict[str, Affine]:
+    """By the name of its parameter, each term whose input is there."""
+    classes, terms = evidence.classes, {"a": Affine()}
+    if classes.counts is not None:
+        terms["t"] = Affine(0.0, bias=-log_training_shares(classes)[0])
+    if classes.is_new.any() and not classes.is_new.all():
+        terms["d"] = Affine(0.0, bias=classes.is_new.astype(float))
+    if evidence.gallery is not None:
+        head, bias = evidence.gallery.discriminant
+        terms["g"] = Affine(0.0, bias=_COSINE_SCALE * bias, unit_head=_COSINE_SCALE * head, power=ROOT)
+    return terms

@@ -1,7 +1,6 @@
 """What a calibrator is handed. It is plain data, and holds nothing about a test row's label or origin."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..errors import InputError
 from ..notices import some
 from ..numerics.blocks import Vector, map_blocks
 from ..numerics.softmax import Targets
+from .gallery import Gallery
 
 
 @dataclass(frozen=True)
@@ -70,28 +70,6 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Gallery:
-    """Features of training examples, which describe the classes."""
-
-    features: Floats  # (m, D)
-    labels: Ints  # (m,)
-    n_classes: int
-
-    @cached_property
-    def sizes(self) -> Ints:
-        return np.bincount(self.labels, minlength=self.n_classes)
-
-    @cached_property
-    def means(self) -> Vector:
-        """Each class's mean unit feature, (K, D); zero for a class without examples."""
-        order = np.argsort(self.labels, kind="stable")
-        members = np.split(order, np.cumsum(self.sizes)[:-1])
-        sums = np.stack([unit(self.features[rows]).sum(axis=0, dtype=np.float64) for rows in members])
-        means: Vector = sums / np.maximum(self.sizes, 1)[:, None]
-        return means
-
-
-@dataclass(frozen=True)
 class Evidence:
     """The n labelled rows of a calibrator's scope, and what is known about the classes."""
 
@@ -135,10 +113,3 @@ class Evidence:
                 share[group] *= self.classes.prior[group].sum() / share[group].sum()
         weights = share[self.labels] / sizes[self.labels]
         return replace(self, weights=weights / weights.sum())
-
-
-def unit(features: Floats) -> Floats:
-    """Rows of length 1. A row of zeros stays as it is."""
-    lengths = np.sqrt(np.vecdot(features, features))
-    units: Floats = features / np.maximum(lengths, 1e-12)[:, None]
-    return units

@@ -11,8 +11,9 @@ from ..kinds import as_logits
 from ..notices import warn
 from .base import Calibrator
 from .calibration import Calibration
-from .evidence import Classes, Gallery, Outputs
+from .evidence import Classes, Outputs
 from .fitting import fit_method
+from .gallery import Gallery
 from .method import Method, Step, parse_methods
 from .options import FitOptions
 from .supply import ArraySupply, Facts, expected_distribution
@@ -113,4 +114,4 @@ def _gallery(features: Any, labels: Any, outputs: Outputs) -> Gallery | None:
                 f"they are {vectors.shape[1]} wide, but features are {outputs.features.shape[1]}."
             )
     labelled = indices != UNLABELLED
-    return Gallery(vectors[labelled], indices[labelled], n_classes)
+    return Gallery(vectors[labelled], indices[labelled], n_classes) if labelled.any() else None

@@ -7,7 +7,8 @@ import numpy as np
 from ..arrays import Floats
 from .affine import Affine
 from .base import Calibrator, Diagnostics, Needs
-from .evidence import Evidence, Outputs, unit
+from .evidence import Evidence, Outputs
+from .gallery import unit
 from .temperature import fit_temperature
 
 
@@ -19,7 +20,7 @@ class NearestMean(Calibrator):
 
     def fit(self, evidence: Evidence) -> Affine:
         assert evidence.gallery is not None
-        means = unit(evidence.gallery.means)
+        means = unit(evidence.gallery.means())
         if len(evidence):
             distances = _Nearest.of(means, 1.0, Diagnostics()).scores(evidence.outputs)
             factor, diagnostics = fit_temperature(distances, evidence.balanced().targets)
@@ -43,4 +44,4 @@ class _Nearest(Affine, kind="affine"):
     def paper_scores(self, outputs: Outputs) -> Floats:
         """1 / d."""
         squares: Floats = -self.scores(outputs) * float(self.diagnostics.details["temperature"])
-        return 1 / np.sqrt(squares.clip(1e-12))
+        return np.clip(squares, 1e-12, None) ** -0.5

@@ -14,7 +14,7 @@ class VectorScaling(Calibrator):
 
     needs = Needs(scope="current")
 
-    ridge: float = at_least(0, default=1.0)
+    ridge: float = at_least(0, default=0.1)
     max_iterations: int = at_least(1, default=500)
 
     def fit(self, evidence: Evidence) -> Affine:

@@ -45,7 +45,7 @@ class ReplayBuffer:
 
 def is_old(index: RowIndex) -> Mask:
     """Rows of a state whose class or domain arrived before the latest one that it learned from."""
-    return np.less(index.origin, index.origin.max(initial=0, where=index.split != Split.TEST))
+    return index.origin < int(index.origin.max(initial=0, where=index.split != Split.TEST))
 
 
 def select(index: RowIndex, scope: Scope, buffer: ReplayBuffer) -> Mask:

@@ -14,7 +14,8 @@ from ..numerics.blocks import Vector
 from ..store.reader import LogitFile, State
 from ..store.schema import RAW, Split
 from .base import Scope
-from .evidence import Classes, Gallery, Outputs
+from .evidence import Classes, Outputs
+from .gallery import Gallery
 from .registry import CALIBRATORS
 from .scopes import ReplayBuffer, is_old, select
 

@@ -12,7 +12,7 @@ from .softmax import Targets
 
 _HISTORY = 10
 _MATRIX_BLOCK_ROWS = 1024  # a block's gradient is as large as M, so it must cover many rows
-_TOLERANCE = 1e-7  # on the relative decrease of the loss in one iteration
+_TOLERANCE = 1e-8  # on the relative decrease of the loss in one iteration
 BYTES_A_PARAMETER = 8 * (2 * _HISTORY + 20)  # L-BFGS's history and work arrays, and ours
 
 
@@ -50,7 +50,7 @@ def fit_correction(
         pull = problem.ridges * theta
         return loss + float(np.einsum("i,i", pull, theta)), (gradient + 2 * pull) * unit
 
-    options = {"maxiter": max_iterations, "maxcor": _HISTORY, "ftol": _TOLERANCE / 10, "gtol": 1e-7}
+    options = {"maxiter": max_iterations, "maxcor": _HISTORY, "ftol": _TOLERANCE, "gtol": 1e-7}
     with one_blas_thread():  # idle BLAS threads spin, on the cores that the blocks need
         result = minimize(objective, zero, jac=True, method="L-BFGS-B", options=options)
     # A line search that fails has run into the rounding of float32, which is as far as any fit can go.

@@ -75,7 +75,7 @@ class _Problem:
             work *= scores
             third = np.vecdot(work, scores) / totals
             cumulants = [np.log(totals), first, second - first**2, third - 3 * first * second + 2 * first**3]
-            return np.vecdot(cumulants, self.targets.weights[block])
+            return np.dot(cumulants, self.targets.weights[block])
 
         loss, slope, curvature, skew = sum_blocks(on_block, self.logits.shape).tolist()
         return [loss + factor * self.shortfall, slope + factor * self.shortfall, curvature, skew]

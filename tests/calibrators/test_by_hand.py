@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.covariance import ShrunkCovariance
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 import calib_cli as calib
 from calib_cli.calibrators.evidence import Classes, Evidence, Outputs
 from calib_cli.calibrators.fisher_jenks import cluster
+from calib_cli.calibrators.gallery import Gallery
 from tests.made_up import overconfident
 
 LN2, LN3 = np.log(2), np.log(3)
@@ -126,10 +129,25 @@ def test_blend_recovers_the_distortion_of_a_known_model():
     labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1)
     logits = 2 * (truth + 0.7 * np.log(counts) + 1.5 * new)
     fitted = calib.fit("blend", logits, labels, counts=counts, new_classes=new)
-    assert fitted.diagnostics[0]["details"] == pytest.approx(
-        {"logit": 0.5, "count": 0.7, "new": -1.5}, abs=0.04
-    )
+    assert fitted.diagnostics[0]["details"] == pytest.approx({"a": 0.5, "t": 0.7, "d": -1.5}, abs=0.04)
     assert np.abs(fitted.predict_proba(logits) - softmax(truth, axis=1)).mean() < 0.003
+
+
+def test_blends_cosine_is_that_of_whitened_features():
+    rng = np.random.default_rng(0)
+    labels = np.arange(90) % 3
+    features = rng.normal(size=(3, 5))[labels] + rng.normal(size=(90, 5)) @ rng.normal(size=(5, 5))
+    units = normalize(np.sign(features) * np.sqrt(np.abs(features)))
+    means = np.stack([units[labels == k].mean(axis=0) for k in range(3)])
+    whiten = np.linalg.inv(
+        np.linalg.cholesky(ShrunkCovariance(shrinkage=0.5).fit(units - means[labels]).covariance_)
+    ).T
+    rows, centres = ((x - means.mean(axis=0)) @ whiten for x in (units, means))
+    expected = rows @ normalize(centres).T / np.sqrt((rows**2).sum(axis=1).mean())
+    head, bias = Gallery(features, labels, 4).discriminant
+    assert units @ head.T + bias == pytest.approx(
+        np.column_stack([expected, np.zeros(90)])
+    )  # class 3 has no rows
 
 
 def test_a_chain_fits_each_step_on_the_one_before():

@@ -57,12 +57,13 @@ def test_scikit_learn(real, method, theirs):
 @pytest.mark.parametrize(("data", "method"), [("densenet", "svs"), ("densenet", "sms"), ("resnet20", "svs")])
 def test_probmetrics(request, monkeypatch, data, method):
     import torchmin
-    from probmetrics.calibrators import get_calibrator
+    from probmetrics.calibrators import get_calibrator, logistic
 
-    # At its default tolerance, probmetrics' sms stops 0.0025 short of its own optimum on the DenseNet.
+    # In float32 and at its usual tolerance, probmetrics' sms stops 0.0025 short of its own optimum.
     monkeypatch.setattr(
-        torchmin, "minimize", partial(torchmin.minimize, options={"gtol": 1e-8, "xtol": 1e-12})
+        torchmin, "minimize", partial(torchmin.minimize, options={"gtol": 1e-8, "xtol": 1e-14})
     )
+    monkeypatch.setattr(logistic, "multiclass_probs_to_logits", lambda p: np.log(p, dtype=np.float64))
     logits, labels, unseen, _ = request.getfixturevalue(data)
     peer = get_calibrator(method).fit(softmax(logits.astype(np.float64), axis=1), labels.astype(np.int64))
     theirs = peer.predict_proba(softmax(unseen.astype(np.float64), axis=1))
