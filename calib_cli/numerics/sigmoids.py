@@ -103,7 +103,8 @@ def _minimise(problem: _Problem, theta: Vector, tolerance: float) -> tuple[Vecto
             return theta + step, float((loss - promised / 2).sum()), iteration, True
         trial_theta = theta + length * step
         trial = problem.moments(trial_theta)
-        better = done | (trial[0] <= loss - 1e-4 * length * promised)
+        rounding = 1e-6 * np.abs(theta * problem.target_sums).sum(axis=0)  # of the terms that cancel
+        better = done | (trial[0] <= loss - 1e-4 * length * promised + rounding)
         theta, now = np.where(better, trial_theta, theta), np.where(better, trial, now)
         length = np.where(better, np.minimum(1, 4 * length), length / 4)
     return theta, float(now[0].sum()), iteration, False

@@ -93,6 +93,14 @@ def test_sigmoids():
         )
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_sigmoids_converge_where_the_loss_is_a_small_difference_of_large_sums(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(6, size=600).clip(0, 2) + rng.integers(2, size=600) * 3
+    logits = (rng.normal(size=(600, 6)) + rng.uniform(8, 30, (600, 1)) * np.eye(6)[labels]).astype(np.float32)
+    assert fit_sigmoids(logits, labels)[2].converged
+
+
 @given(st.integers(1, 60), st.integers(0, 99), st.sampled_from([0, 3]))
 def test_isotonic_with_ties_and_absent_classes(n_rows, seed, decimals):
     logits, labels = overconfident(n_rows, 5, seed, np.float64)
