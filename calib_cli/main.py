@@ -26,6 +26,7 @@ COMMANDS = {
     "fit": "calib_cli.commands.fit:fit",
     "export": "calib_cli.commands.export:export",
     "inspect": "calib_cli.commands.inspect:inspect",
+    "sweep": "calib_trainers.sweep.command:sweep",
     "methods": "calib_cli.commands.methods:methods",
 }
 HELP = """Fix and measure the bias and overconfidence of a classifier, without retraining it.

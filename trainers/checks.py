@@ -17,7 +17,7 @@ _AT_LEAST = {
     "seed": 0,
     "states": 1,
     "memory": 0,
-    "classes": 2,
+    "max_classes": 2,
     "train_per_class": 1,
     "test_per_class": 1,
     "samples_per_domain": 10,

@@ -14,31 +14,61 @@ def _flag(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+def require_torch() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "torchvision"))):
+        raise InputError(
+            "training needs PyTorch, which comes with the extra calib-cli[train]. "
+            "In calib's folder, run: pip install '.[train]'"
+        )
+
+
 def train(
     *,
-    dataset: Annotated[str | None, _flag("A name, a folder of images, or module:Class.")] = None,
-    learner: Annotated[str | None, _flag("A name or module:Class; ft by default.")] = None,
-    network: Annotated[str | None, _flag("A name or module:Class.")] = None,
-    preset: Annotated[str | None, _flag("Supplies every setting that you leave out.")] = None,
-    config: Annotated[Path | None, _flag("A TOML file of settings; flags win over it.")] = None,
-    assignments: Annotated[
-        list[str] | None, _flag("Any setting; repeatable.", "--set", metavar="KEY=VALUE")
+    dataset: Annotated[
+        str | None, _flag("A name, a folder of images, or module:Class.", "--dataset", metavar="NAME")
     ] = None,
-    states: Annotated[int | None, _flag("The number of incremental states.")] = None,
-    memory: Annotated[int | None, _flag("The most examples kept from earlier states.")] = None,
-    imbalance: Annotated[str | None, _flag("none, soft or strong.")] = None,
-    seed: Annotated[int | None, _flag("Fixes every random choice; 0 by default.")] = None,
-    data_dir: Annotated[Path | None, _flag("Else $CALIB_DATA/NAME, else data/NAME.")] = None,
+    learner: Annotated[
+        str | None, _flag("A name or module:Class; ft by default.", "--learner", metavar="NAME")
+    ] = None,
+    network: Annotated[str | None, _flag("A name or module:Class.", "--network", metavar="NAME")] = None,
+    preset: Annotated[
+        str | None, _flag("Supplies every setting that you leave out.", "--preset", metavar="NAME")
+    ] = None,
+    config: Annotated[
+        Path | None, _flag("A TOML file of settings; flags win over it.", "--config", metavar="FILE")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, _flag("Any setting. May be repeated.", "--set", metavar="KEY=VALUE")
+    ] = None,
+    states: Annotated[int | None, _flag("The number of incremental states.", "--states", metavar="N")] = None,
+    memory: Annotated[
+        int | None, _flag("The most examples kept from earlier states.", "--memory", metavar="N")
+    ] = None,
+    imbalance: Annotated[str | None, _flag("none, soft or strong.", "--imbalance", metavar="NAME")] = None,
+    seed: Annotated[
+        int | None, _flag("Fixes every random choice; 0 by default.", "--seed", metavar="N")
+    ] = None,
+    data_dir: Annotated[
+        Path | None, _flag("Else $CALIB_DATA/NAME, else data/NAME.", "--data-dir", metavar="DIR")
+    ] = None,
     download: Annotated[bool | None, _flag("Fetch the set if it is missing.", "--download")] = None,
-    classes: Annotated[int | None, _flag("Use only the first N classes.", metavar="N")] = None,
-    class_order: Annotated[str | None, _flag("dataset, seed, or names joined by commas.")] = None,
-    image_size: Annotated[int | None, _flag("The side of the network's input in pixels.")] = None,
+    max_classes: Annotated[int | None, _flag("Use only the first N classes.", metavar="N")] = None,
+    class_order: Annotated[
+        str | None, _flag("dataset, seed, or names joined by commas.", "--class-order", metavar="ORDER")
+    ] = None,
+    image_size: Annotated[
+        int | None, _flag("The side of the network's input in pixels.", "--image-size", metavar="N")
+    ] = None,
     skip_unreadable: Annotated[
         bool | None, _flag("Count and leave out broken images.", "--skip-unreadable")
     ] = None,
-    epochs: Annotated[int | None, _flag("Epochs in each state.")] = None,
-    lr: Annotated[float | None, _flag("The learning rate at the start of each state.")] = None,
-    batch_size: Annotated[int | None, _flag("Rows a step, over all processes.")] = None,
+    epochs: Annotated[int | None, _flag("Epochs in each state.", "--epochs", metavar="N")] = None,
+    lr: Annotated[
+        float | None, _flag("The learning rate at the start of each state.", "--lr", metavar="RATE")
+    ] = None,
+    batch_size: Annotated[
+        int | None, _flag("Rows a step, over all processes.", "--batch-size", metavar="N")
+    ] = None,
     entropy: Annotated[
         str | None, _flag("Subtract L x the mean entropy from the loss.", metavar="L|paper")
     ] = None,
@@ -48,20 +78,26 @@ def train(
     keep_calibrator: Annotated[
         bool | None, _flag("Train on through that layer (the default), or drop it.")
     ] = None,
-    out: Annotated[Path | None, _flag("The run's folder; by default under runs/.")] = None,
+    out: Annotated[
+        Path | None, _flag("The run's folder; by default under runs/.", "--out", "-o", metavar="DIR")
+    ] = None,
     features: Annotated[bool | None, _flag("Store the penultimate layer (the default).")] = None,
     keep_weights: Annotated[
         bool | None, _flag("Save each state's model under weights/.", "--keep-weights")
     ] = None,
-    device: Annotated[str | None, _flag("auto, cpu, cuda or mps.")] = None,
-    amp: Annotated[str | None, _flag("Mixed precision: auto, off, bf16 or fp16.")] = None,
+    device: Annotated[str | None, _flag("auto, cpu, cuda or mps.", "--device", metavar="NAME")] = None,
+    amp: Annotated[
+        str | None, _flag("Mixed precision: auto, off, bf16 or fp16.", "--amp", metavar="NAME")
+    ] = None,
     compile: Annotated[bool | None, _flag("Use torch.compile.", "--compile")] = None,
-    workers: Annotated[int | None, _flag("Processes that decode images.")] = None,
+    workers: Annotated[int | None, _flag("Processes that decode images.", "--workers", metavar="N")] = None,
     dry_run: Annotated[bool, _flag("Check the data and print the plan; train nothing.", "--dry-run")] = False,
 ) -> None:
     """Train a class-incremental model and store its logits in every state.
 
-    Example: calib train --learner ft --dataset digits
+    \b
+    Example:
+      calib train --learner ft --dataset digits
 
     Prints the path of logits.parquet. The same command again resumes the run, or finds it
     finished. `calib methods` lists the learners, data sets, networks and presets.
@@ -69,8 +105,7 @@ def train(
     flags = {name: value for name, value in locals().items() if value is not None}
     for name in ("config", "assignments", "dry_run"):
         flags.pop(name, None)
-    if not all(map(importlib.util.find_spec, ("torch", "torchvision"))):
-        raise InputError("training needs PyTorch. Install it with: pip install 'calib-cli[train]'")
+    require_torch()
 
     from .config import parse_assignment, read_config, resolve
 

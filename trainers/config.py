@@ -85,15 +85,18 @@ def _own_folder(dataset: str, data_dir: Path | None) -> Path | None:
         return None
     if data_dir is not None and data_dir.resolve().name == dataset:
         return data_dir
-    return folder if (folder := Path(dataset).expanduser()).is_dir() else None
+    return next((f for f in (Path(dataset).expanduser(), _data_root() / dataset) if f.is_dir()), None)
+
+
+def _data_root() -> Path:
+    return Path(os.environ.get("CALIB_DATA") or "data")
 
 
 def _locate(dataset: str, data_dir: Path | None) -> tuple[str, Path]:
     """A folder is known by its name alone, because a run's identity holds no path."""
     if folder := _own_folder(dataset, data_dir):
         return folder.resolve().name, folder
-    root = Path(os.environ.get("CALIB_DATA") or "data")
-    return dataset, data_dir or root / dataset.rpartition(":")[2]
+    return dataset, data_dir or _data_root() / dataset.rpartition(":")[2]
 
 
 def _complete(given: dict[str, Any], environment: Environment) -> Settings:
@@ -121,7 +124,7 @@ def _suit_own_data(given: dict[str, Any], environment: Environment) -> tuple[str
     name = given.get("preset", "small" if side <= _SMALL_IMAGE_SIDE else "aggarwal")
     common = presets.load(name).common
     if examples.domains is None:
-        n_classes = given.get("classes") or len(examples.class_names)
+        n_classes = given.get("max_classes") or len(examples.class_names)
         suited = {"states": min(common["states"], max(n_classes // 2, 1))}
     else:
         suited = {"states": int(examples.domains.max()) + 1}

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from calib_cli.store import run_folder
 from calib_cli.store.atomic import atomic_write, explain_write_failure
 
 from .settings import Settings
+
+_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class RunFolder:
             raise InputError(f"{self.path} is a file. --out takes a folder.")
         with explain_write_failure(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            file = (self.path / ".lock").open("a")
+            file = (self.path / _LOCK).open("a")
         with file:
             try:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -57,6 +59,11 @@ class RunFolder:
                     ) from error
                 warn(f"{self.path} cannot be locked ({error.strerror}). Start no second run in it.")
             yield
+
+    def wait_until_free(self) -> None:
+        """Block while another process trains here."""
+        with suppress(OSError), (self.path / _LOCK).open("a") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)
 
     def check(self, settings: Settings, data_digest: str | None = None) -> None:
         """Refuse a folder that holds the work of another run."""

@@ -19,19 +19,19 @@ def arrival_order(dataset: Dataset, examples: Examples) -> Ints:
     if settings.class_order in ("dataset", "seed"):
         order = dataset.class_order(names)
         if dataset.largest_classes is not None:
-            count = max(dataset.largest_classes, settings.classes or 0)
+            count = max(dataset.largest_classes, settings.max_classes or 0)
             order = order[np.isin(order, np.argsort(-sizes, kind="stable")[:count])]
     else:
         order = _named(settings.class_order, names)
     order = order[sizes[order] > 0]
 
-    needed = settings.classes or 2
+    needed = settings.max_classes or 2
     if len(order) < needed:
         raise InputError(
             f"{settings.dataset} has training images of {len(order)} classes, and the run needs "
-            f"{needed}. Check --classes, --class-order and --data-dir."
+            f"{needed}. Check --max-classes, --class-order and --data-dir."
         )
-    order = order[: settings.classes]
+    order = order[: settings.max_classes]
     if settings.class_order == "seed":
         return rng_for(settings.seed, "class order").permutation(order)
     return order

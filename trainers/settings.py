@@ -26,7 +26,7 @@ class Settings:
     features: bool = True
 
     # The data
-    classes: int | None = None
+    max_classes: int | None = None
     class_order: str = "dataset"
     val_fraction: float = 0.1
     train_per_class: int | None = None

@@ -109,8 +109,8 @@ def _check_domains(n_domains: int, settings: Settings) -> None:
             f"{settings.dataset} has {n_domains} domains, too few for {settings.states} states. "
             "Lower --states."
         )
-    if settings.classes is not None:
-        raise InputError(f"{settings.dataset} is domain-incremental, so leave out --classes.")
+    if settings.max_classes is not None:
+        raise InputError(f"{settings.dataset} is domain-incremental, so leave out --max-classes.")
 
 
 def _split(usable: Bools, labels: Ints, settings: Settings) -> tuple[Bools, Bools]:

@@ -13,7 +13,7 @@ class FitOptions:
     )
     rc: bool = flag(False, "Replayed Calibration for every method; the same as the suffix +rc.")
     rc_fraction: float | None = flag(
-        None, "Share of each earlier validation set that +rc replays [0.4].", "F"
+        None, "Share of each earlier validation set that +rc replays; by default 0.4.", "F"
     )
     rc_size: int | None = flag(None, "Most rows that +rc replays, shared among the earlier states.", "N")
     prior: str | None = flag(None, "Class distribution expected in use: uniform, val, or a file.", "PRIOR")

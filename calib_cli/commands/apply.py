@@ -27,12 +27,18 @@ def apply(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            "--method", "--methods", "-m", metavar="NAMES", help="Such as th, or raw,th,ts+rc [auto]."
+            "--method",
+            "--methods",
+            "-m",
+            metavar="NAMES",
+            help="Such as th, or raw,th,ts+rc; by default auto.",
         ),
     ] = None,
     out: Annotated[
         str | None,
-        typer.Option("--out", "-o", metavar="FILE", help="Where to write; - for stdout [beside the input]."),
+        typer.Option(
+            "--out", "-o", metavar="FILE", help="Where to write; - for stdout; by default beside the input."
+        ),
     ] = None,
     keep: Annotated[
         str, typer.Option(metavar="SPLITS", help="The splits to write, such as test.")

@@ -24,7 +24,9 @@ File = Annotated[
     str | None,
     typer.Argument(metavar="FILE", help="A file; - for data on stdin. By default, a piped path."),
 ]
-LastState = Annotated[int | None, typer.Option("--state", metavar="N", help="The state to use [the last].")]
+LastState = Annotated[
+    int | None, typer.Option("--state", metavar="N", help="The state to use; by default the last.")
+]
 TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table or json.")]
 
 

@@ -22,7 +22,9 @@ def export(
     ] = "predictions",
     format_: Annotated[
         str | None,
-        typer.Option("--format", metavar="FORMAT", help="csv, jsonl or npy [by the name of -o, else csv]."),
+        typer.Option(
+            "--format", metavar="FORMAT", help="csv, jsonl or npy; by default by the name of -o, else csv."
+        ),
     ] = None,
     out: Annotated[
         str, typer.Option("--out", "-o", metavar="FILE", help="Where to write; - for stdout.")

@@ -14,9 +14,9 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 @dataclass(frozen=True)
 class ScoreOptions:
     protocol: str | None = flag(
-        None, "Summary over states: incremental, final or single [the run's].", "NAME"
+        None, "Summary over states: incremental, final or single; by default the run's.", "NAME"
     )
-    bins: int | None = flag(None, "Bins of the ECE [20, 10 or 15, by protocol].", "N")
+    bins: int | None = flag(None, "Bins of the ECE; by default 20, 10 or 15, by protocol.", "N")
     confidence: str = flag("normalised", "normalised, or paper for Aggarwal et al.'s second softmax.", "KIND")
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from calib_trainers.datasets.opening import dataset_of
 from calib_trainers.stream import build_stream
 
 # Six classes in three states: under a second.
-TINY = ("--dataset", "digits", "--classes", 6, "--states", 3, "--epochs", 2)
+TINY = ("--dataset", "digits", "--max-classes", 6, "--states", 3, "--epochs", 2)
 
 
 def rows_of(outcome):

@@ -86,7 +86,7 @@ def test_own_images_get_a_preset_that_suits_them(tmp_path, size, preset, side):
         (("--imbalance", "sotf", "--lr", 0, "--memory", -1), ["3 settings", "'soft'", "lr", "memory"]),
         (("--lr", "nan"), ["finite"]),
         (("--states", 11), ["too few for 11 states"]),
-        (("--classes", 11), ["10 classes"]),
+        (("--max-classes", 11), ["10 classes"]),
         (("--class-order", "1,2,1"), ["twice"]),
         (("--entropy", "paper"), ["Give a number"]),
         (("--calibrate", "th"), ["ts, vs or ms"]),
@@ -127,7 +127,7 @@ def test_settings_and_the_catalog_need_no_torch():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert result.returncode == 2
-    assert "pip install 'calib-cli[train]'" in result.stderr
+    assert "pip install '.[train]'" in result.stderr
 
 
 def test_the_docs_name_everything_there_is():

@@ -81,7 +81,7 @@ def test_real_hub_files(shared):
     images = shared / "data/images"
     examples, stream = opened(dataset="cifar100", data_dir=images / "cifar100")
     assert (sizes(stream), examples.images.channels()) == ([20_000, 5000, 10_000], 3)
-    examples, stream = opened(dataset=str(images / "omniglot"), classes=1000)
+    examples, stream = opened(dataset=str(images / "omniglot"), max_classes=1000)
     assert (sizes(stream), examples.images.channels()) == ([14_000, 2000, 4000], 1)
     assert sizes(opened(dataset="eurosat", data_dir=images / "eurosat")[1]) == [3240, 360, 400]
 

@@ -8,7 +8,7 @@ from calib_cli.calibrators.registry import CALIBRATORS
 from . import trees
 from .support import assert_refused, class_folders, footer_of, rows_of
 
-SHORT = ("--classes", 4, "--states", 2, "--epochs", 1, "--lr", 1e-4)
+SHORT = ("--max-classes", 4, "--states", 2, "--epochs", 1, "--lr", 1e-4)
 
 
 def shape_of(outcome):

@@ -43,7 +43,9 @@ def test_classes_are_numbered_by_arrival():
 
 
 def test_a_seed_orders_the_classes_but_does_not_choose_them():
-    orders = [opened(dataset="digits", class_order="seed", classes=6, seed=n)[1].class_names for n in (0, 1)]
+    orders = [
+        opened(dataset="digits", class_order="seed", max_classes=6, seed=n)[1].class_names for n in (0, 1)
+    ]
     assert orders[0] != orders[1]
     assert sorted(orders[0]) == sorted(orders[1]) == list("012345")
 

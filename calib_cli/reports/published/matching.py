@@ -8,7 +8,7 @@ from ..series import Series, grouped
 from .figures import Figure, description, figures
 
 _WITHOUT_MEMORY = ("naive", "joint")
-_SUBSETS = ("classes", "train_per_class", "test_per_class", "samples_per_domain")
+_SUBSETS = ("max_classes", "train_per_class", "test_per_class", "samples_per_domain")
 
 
 def figures_beside(series: Sequence[Series]) -> list[Figure]:

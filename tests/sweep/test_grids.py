@@ -1,0 +1,87 @@
+"""Reading grids, without training."""
+
+from pathlib import Path
+
+import pytest
+
+from calib_trainers.sweep.grid import read_grid
+from calib_trainers.sweep.local import shares
+
+GRIDS = Path(__file__).parents[2] / "grids"
+
+
+@pytest.fixture
+def grid(tmp_path):
+    def write(text):
+        (path := tmp_path / "grid.toml").write_text(f'dataset = "digits"\n{text}')
+        return path
+
+    return write
+
+
+def test_lists_are_crossed_and_groups_added(grid):
+    path = grid('seed = [0, 1]\n[[group]]\nmemory = [20, 30]\n[[group]]\nlearner = "naive"\nseed = 5')
+    found = [(s.learner, s.seed, s.memory) for s in (cell.job.settings for cell in read_grid(path, None, {}))]
+    assert found == [("ft", 0, 20), ("ft", 0, 30), ("ft", 1, 20), ("ft", 1, 30), ("naive", 5, 0)]
+
+
+def test_a_setting_that_is_a_list_is_crossed_only_as_a_list_of_lists(grid):
+    for text, expected in [("[2, 4]", [(2, 4)]), ("[[2], [2, 4]]", [(2,), (2, 4)])]:
+        cells = read_grid(grid(f'schedule = "steps"\nmilestones = {text}'), None, {})
+        assert [cell.job.settings.milestones for cell in cells] == expected
+
+
+def test_cells_that_are_the_same_run_count_once(grid):
+    assert len(read_grid(grid('learner = ["joint", "ft"]\nmemory = [20, 30]'), None, {})) == 3
+
+
+def test_list_prints_one_line_a_cell(calib, grid):
+    lines = calib(
+        "sweep", grid("seed = [3, 4]"), "--list", "--out", "here", "--set", "memory=70"
+    ).out.splitlines()
+    assert [line.split("\t")[:2] for line in lines] == [["0", "pending"], ["1", "pending"]]
+    assert lines[1].split("\t")[2].startswith("here/digits-ft-soft-m70-s4-")
+    assert lines[1].endswith("\tseed=4")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("sead = [0, 1]", [], "grid.toml: unknown setting 'sead'. Did you mean 'seed'?"),
+        ("seed = []", [], "empty list"),
+        ("[group]\nseed = 1", [], "[[group]]"),
+        ('learner = ["fit", "icarly"]', [], "Did you mean 'ft'?"),
+        ("seed = [", [], "is not TOML"),
+        ("seed = [0, 1]", ["--index", 2], "--index is 0 to 1"),
+    ],
+)
+def test_mistakes(calib, grid, text, flags, message):
+    result = calib("sweep", grid(text), *flags)
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err
+
+
+def test_cores_and_gpus_are_shared_out():
+    assert [tuple(share.values()) for share in shares(3, 8, ["4", "6"])] == [
+        ("3", "4"),
+        ("3", "6"),
+        ("2", "4"),
+    ]
+    assert shares(3, 2, []) == [{"OMP_NUM_THREADS": "1"}] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "n_cells"),
+    [
+        ("aggarwal", 72),
+        ("li", 4 * 3 * (4 + 4 + 3 + 18)),
+        ("reduced/aggarwal-cifar100", 16),
+        ("reduced/aggarwal-omniglot", 1),
+        ("reduced/li-mnist", 25),
+        ("reduced/li-eurosat", 12),
+    ],
+)
+def test_the_shipped_grids_are_valid(request, monkeypatch, name, n_cells):
+    if "omniglot" in name:  # not a named set, so its images decide some settings
+        monkeypatch.setenv("CALIB_DATA", str(request.getfixturevalue("shared") / "data/images"))
+    assert [cell.mistake for cell in read_grid(GRIDS / f"{name}.toml", None, {})] == [""] * n_cells

@@ -1,0 +1,98 @@
+"""Sweeps that really train: here, and on a Dask cluster on the loopback interface."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.processes import start, wait_for
+
+GRID = 'dataset = "digits"\nnetwork = "mlp"\ndevice = "cpu"\nstates = 2\ncheckpoint_seconds = 0.05\n'
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_failed_cell_is_named_and_finished_ones_are_skipped(calib, tmp_path):
+    (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 2\nlr = [0.01, 1e30, -1]")
+    result = calib("sweep", grid, "--jobs", 2)
+    (finished,) = result.out.splitlines()
+    assert result.code == 1
+    assert "2 of 3 cells failed" in result.err
+    assert "cell 1 (lr=1e+30): the loss became NaN" in result.err
+    assert "cell 2 (lr=-1): " in result.err
+    assert [line.split("\t")[1] for line in calib("sweep", grid, "--list").out.splitlines()] == [
+        "finished",
+        "pending",
+        "invalid",
+    ]
+
+    again = calib("sweep", grid, "--index", 0)
+    assert (again.code, again.out, "0 to train" in again.err) == (0, f"{finished}\n", True)
+    alone = calib("train", "--config", grid, "--lr", 0.01)
+    assert (alone.out, "already finished" in alone.err) == (again.out, True)
+    assert calib("report", "--tables", stdin=again.out).code == 0
+
+
+def test_ctrl_c_stops_the_cells_at_a_checkpoint(tmp_path):
+    (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 100000\nseed = [0, 1]")
+    sweep = start("sweep", grid)
+    checkpoint = wait_for(lambda: next(tmp_path.glob("runs/*/checkpoint.pt"), None))
+    sweep.send_signal(signal.SIGINT)
+    out, err = sweep.communicate()
+    assert (sweep.returncode, out, "Traceback" in err) == (130, "", False)
+    assert "The same command resumes" in checkpoint.with_name("train.log").read_text()
+    assert len(list(tmp_path.glob("runs/*"))) == 1
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """The scheduler's address, and its two worker processes."""
+    distributed = pytest.importorskip("distributed")
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def launch(role, *arguments):
+            command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *local, *arguments]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        launch("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+        file = tmp_path / "scheduler.json"
+        wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        assert address.startswith("tcp://127.0.0.1:")
+        workers = [
+            launch("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", ".")
+            for _ in range(2)
+        ]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers
+
+
+def test_a_killed_workers_cell_is_resumed_by_the_other(calib, cluster, tmp_path):
+    address, workers = cluster
+    (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 60\nlr = 0.01\nseed = [0, 1]")
+    sweep = start("sweep", grid, "--scheduler", address)
+    wait_for(lambda: len(list(tmp_path.glob("runs/*/checkpoint.pt"))) == 2)
+    os.kill(workers[0].pid, signal.SIGKILL)
+    out, err = sweep.communicate(timeout=300)
+    assert sweep.returncode == 0, err
+    paths = [tmp_path / line for line in out.splitlines()]
+    resumed = [
+        seed for seed, path in enumerate(paths) if "Resuming" in path.with_name("train.log").read_text()
+    ]
+    assert (len(paths), len(resumed)) == (2, 1)
+    (unbroken,) = calib("train", "--config", grid, "--seed", resumed[0], "--out", "unbroken").paths
+    one, two = (np.concatenate(pd.read_parquet(path).logits) for path in (paths[resumed[0]], unbroken))
+    assert one == pytest.approx(two, abs=0.05)  # with another number of threads, sums round differently

@@ -1,0 +1,93 @@
+"""From a TOML file to its cells. Lists are crossed, and each [[group]] adds to the top-level settings."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, get_origin
+
+from calib_cli.errors import InputError, concerning, unknown
+
+from ..config import read_config, resolve
+from ..folder import RunFolder
+from ..settings import Environment, Job, Settings
+
+_KEYS = {field.name: field.type for group in (Settings, Environment) for field in fields(group)}
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str  # the settings in which it differs from other cells
+    values: Mapping[str, Any]
+    job: Job | None  # None if its settings are wrong, as `mistake` then says
+    mistake: str = ""
+
+    @property
+    def folder(self) -> RunFolder:
+        assert self.job is not None
+        return RunFolder(self.job.folder)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.job is not None and self.folder.is_finished_on(self.job.environment.data_dir)
+
+    @property
+    def arguments(self) -> list[str]:
+        """For `calib train`. The JSON of a number, text or list is also its TOML."""
+        settings = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.values.items())
+        return [word for setting in settings for word in ("--set", setting)]
+
+
+def read_grid(path: Path, out: Path | None, overrides: Mapping[str, Any]) -> list[Cell]:
+    """The distinct runs, in the file's order with its last list varying fastest."""
+    common = read_config(path)
+    with concerning(path):
+        groups = common.pop("group", [{}])
+        if not (isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
+            raise InputError("write each group of settings under a line [[group]], with two brackets.")
+        root = out or Path(str(common.pop("out", "runs")))
+        tables = [
+            common | {key.replace("-", "_"): value for key, value in g.items()} | dict(overrides)
+            for g in groups
+        ]
+        combinations = [values for table in tables for values in _crossed(table)]
+        cells = [_cell(values, combinations, root) for values in combinations]
+        if not any(cell.job for cell in cells):
+            raise InputError(cells[0].mistake if cells else "it has no cells. Add some settings.")
+    # A setting that a learner ignores, such as joint's memory, makes cells coincide.
+    distinct: dict[object, Cell] = {}
+    for cell in cells:
+        distinct.setdefault(cell.job.folder if cell.job else cell.label, cell)
+    return list(distinct.values())
+
+
+def _crossed(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for choice in itertools.product(*(_choices(key, value) for key, value in table.items())):
+        yield dict(zip(table, choice, strict=True))
+
+
+def _choices(key: str, value: Any) -> list[Any]:
+    if key not in _KEYS:
+        raise unknown("setting", key, _KEYS)
+    if get_origin(_KEYS[key]) is tuple:  # one value is a list already, so choices are a list of lists
+        return value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
+    if value == []:
+        raise InputError(
+            f"{key} is an empty list, which would leave no cells. Give it a value, or remove it."
+        )
+    return value if isinstance(value, list) else [value]
+
+
+def _cell(values: dict[str, Any], everyone: list[dict[str, Any]], root: Path) -> Cell:
+    varying = [key for key in values if any(other.get(key) != values[key] for other in everyone)]
+    label = " ".join(f"{key}={values[key]}" for key in varying or values)
+    try:
+        job = resolve(values)
+    except InputError as error:
+        return Cell(label, values, None, str(error))
+    folder = root / job.settings.run_name
+    job = replace(job, environment=replace(job.environment, out=folder))
+    # Paths are made whole here, since a cluster's workers may have another CALIB_DATA.
+    paths = {"out": str(folder.resolve()), "data_dir": str(job.environment.data_dir.resolve())}
+    return Cell(label, values | paths, job)
