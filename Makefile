@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+SHELL = bash
+.SHELLFLAGS = -o pipefail -c
+
+.PHONY: demo test lint wheel bench
+
+demo: $(VENV)/.train
+	$(BIN)/calib train --learner ft --dataset digits \
+		| $(BIN)/calib apply -m raw,th,ts+rc,blend \
+		| $(BIN)/calib report --tables --html runs/demo.html
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(VENV)/.dev
+	.ci/wheel $(BIN)/python
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "calib needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra that has been installed.
+.PRECIOUS: $(VENV)/.%
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
