@@ -1,9 +1,9 @@
 """Record an Avalanche strategy, one state an experience. Needs `pip install avalanche-lib`.
 
     python examples/avalanche_recipe.py avalanche.parquet
-    calib report avalanche.parquet --methods raw,ts,ts+rc
+    calib report avalanche.parquet --methods raw,th,ts+rc
 
-Copy `RecordOutputs` and `record` into your own script; `main` is an ordinary Avalanche run.
+Copy `CountLabels`, `RecordOutputs` and `record` into your own script; `main` is an ordinary Avalanche run.
 """
 
 import sys
@@ -20,6 +20,16 @@ from sklearn.datasets import load_digits
 from torch.utils.data import TensorDataset
 
 import calib_cli as calib
+
+
+class CountLabels(SupervisedPlugin):
+    """Counts each class in the latest epoch's batches, with replayed examples as often as they were drawn."""
+
+    def before_training_epoch(self, strategy: Any, **_: Any) -> None:
+        self.counts = torch.tensor(0)
+
+    def after_training_iteration(self, strategy: Any, **_: Any) -> None:
+        self.counts = self.counts + strategy.mb_y.cpu().bincount(minlength=strategy.mb_output.shape[1])
 
 
 class RecordOutputs(SupervisedPlugin):
@@ -65,6 +75,7 @@ def main(path: str) -> None:
         seed=0,
     )
     model = SimpleMLP(num_classes=10, input_size=64, hidden_size=64, drop_rate=0)
+    counter = CountLabels()
     strategy = Replay(
         model=model,
         optimizer=torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9),
@@ -73,11 +84,13 @@ def main(path: str) -> None:
         train_mb_size=32,
         train_epochs=8,
         eval_mb_size=256,
+        plugins=[counter],
         evaluator=EvaluationPlugin(loggers=[]),
     )
     with calib.Recorder(path, run={"learner": "avalanche-replay", "dataset": "digits"}) as recorder:
         for state, experience in enumerate(benchmark.train_stream):
             strategy.train(experience)
+            recorder.set_counts(state, counter.counts)  # th divides by these
             record(recorder, strategy, state, "val", benchmark.valid_stream)
             record(recorder, strategy, state, "test", benchmark.test_stream)
     print(path)

@@ -30,7 +30,7 @@ class Part:
     features: Matrix | None = None
     per_row: dict[str, Column] = field(default_factory=dict)  # more arguments of `Recorder.add`
     headings: list[str] | None = None  # the class that each column of scores is named after
-    called_probabilities: bool = False
+    stem: str = ""  # what the file calls the scores, such as `prob`
     class_names: list[str] | None = None  # as the file lists them
     counts: Column | None = None
     remarks: Sequence[str] = ()
@@ -67,7 +67,7 @@ def as_part(table: Table, name: str, options: ReadOptions, *, labelled_elsewhere
             features=Matrix.of(table, name, features) if features else None,
             per_row=per_row,
             headings=scores.class_names,
-            called_probabilities=scores.stem in names.PROBABILITIES,
+            stem=scores.stem,
             class_names=class_names,
             counts=counts,
             remarks=[*table.remarks, *_remarks(table, scores.columns, label, used)],

@@ -97,6 +97,8 @@ def _family(columns: list[str], stem: str = "") -> ScoreColumns:
     summaries = ("max", "min", "mean", "sum", "true", "pred", "top", "top1")
     if len(numbered) > 1 and (odd := [name for name in columns if names.plain(classes[name]) in summaries]):
         columns = sorted((name for name in columns if name not in odd), key=names.by_number)
+    elif len(columns) > 2:  # beside words, most of those could be classes too
+        columns = [name for name in columns if classes[name] not in ("max", "pred", "top1")]
     return ScoreColumns(columns, [classes[name] for name in columns], stem)
 
 
@@ -141,18 +143,20 @@ def _without_affix(table: Table, scalars: list[str]) -> ScoreColumns:
 
 def _numeric(table: Table, scalars: list[str]) -> list[str]:
     """The columns of numbers, less those that are plainly ids or measures."""
-    beside_fractions = any(is_fractional(table.columns[name]) for name in scalars)
+    fractions = [table.columns[name] for name in scalars if is_fractional(table.columns[name])]
+    # `loss` is a class if the rows sum to 1 with it, as beside `win` and `draw`.
+    measures = frozenset() if len(fractions) > 1 and sum_to_one(fractions) else names.MEASURES
     numeric = []
     for name in scalars:
         column = table.columns[name]
         if is_blank(column):
             useful = not table.named and (name != scalars[-1] or len(scalars) == 1)  # a trailing delimiter
+        elif is_fractional(column):
+            useful = names.plain(name) not in measures
         elif sample(column) is None or names.plain(name) in names.MEASURES:
             useful = False
-        elif is_fractional(column):
-            useful = True
         else:
-            by_values = (beside_fractions or name == scalars[0] != scalars[-1]) and looks_like_ids(column)
+            by_values = (bool(fractions) or name == scalars[0] != scalars[-1]) and looks_like_ids(column)
             useful = not (by_values or names.is_identifier(name) or names.plain(name) in names.ROLES)
         if useful:
             numeric.append(name)

@@ -10,10 +10,12 @@ from ..errors import InputError
 from ..kinds import Kind, as_scores, detect_kind, parse_kind
 from ..notices import counted, warn
 from ..store.schema import Split
+from . import names
 from .limits import MAX_CLASSES
 from .parts import Part
 
 _SUM_SLACK = 1e-3
+_TELLING_ROWS = 20  # fewer can fall into a pattern by chance
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,19 @@ class _Evidence:
     """What the batches of one part say about its kind."""
 
     def __init__(self, part: Part) -> None:
-        self.called_probabilities = part.called_probabilities
+        self.stem = part.stem
+        self.n_rows = 0
+        self.lowest, self.highest = np.inf, -np.inf
+        self.sum_to_100 = True
         self.kinds: set[tuple[bool, Kind]] = set()  # and whether it was of a single column
         self.within_unit = True
         self.column_sums: dict[int, Floats] = {}  # by width
 
     def add(self, scores: Floats) -> None:
         width = scores.shape[1]
+        self.n_rows += len(scores)
+        self.lowest, self.highest = min(self.lowest, scores.min()), max(self.highest, scores.max())
+        self.sum_to_100 = self.sum_to_100 and width > 1 and detect_kind(scores / 100) == "probabilities"
         self.kinds.add((width == 1, detect_kind(scores)))
         self.within_unit = self.within_unit and detect_kind(scores.reshape(-1, 1)) == "probabilities"
         if self.within_unit:
@@ -97,6 +105,11 @@ def _kind(name: str, parts: list[_Evidence], binary: bool) -> Kind | None:
     kind: Kind = kinds.pop() if len(kinds) == 1 else "logits"
     if kind != "logits":
         return kind
+    if all(part.sum_to_100 for part in parts) and sum(part.n_rows for part in parts) >= _TELLING_ROWS:
+        raise InputError(
+            f"{name}: every row sums to 100, so the scores look like percentages. "
+            "Divide them by 100, or give --kind logits."
+        )
     within_unit = all(part.within_unit for part in parts)
     sums = [sums for part in parts for sums in part.column_sums.values()]
     if within_unit and all(np.allclose(each, 1, atol=_SUM_SLACK) for each in sums):
@@ -104,7 +117,7 @@ def _kind(name: str, parts: list[_Evidence], binary: bool) -> Kind | None:
             f"{name}: its columns sum to 1 and its rows do not, so it looks transposed. "
             "Save it with one row an example, or give --kind logits."
         )
-    if any(part.called_probabilities for part in parts):
+    if any(part.stem in names.PROBABILITIES for part in parts):
         cause = "some rows do not sum to 1" if within_unit else "some lie outside 0 to 1"
         raise InputError(
             f"{name}: the scores are called probabilities, but {cause}. Say what they are with --kind."
@@ -114,7 +127,18 @@ def _kind(name: str, parts: list[_Evidence], binary: bool) -> Kind | None:
             f"{name}: every score lies within 0 to 1, but some rows do not sum to 1, so they were read as "
             "logits. If they are rounded or one-vs-all probabilities, give --kind probabilities."
         )
-    return kind
+    return _kind_of_lone_column(name, parts) if binary else kind
+
+
+def _kind_of_lone_column(name: str, parts: list[_Evidence]) -> Kind:
+    """One that is not within 0 to 1. As logits, scores of one sign would all predict the same class."""
+    negative, positive = all(p.highest <= 0 for p in parts), all(p.lowest >= 0 for p in parts)
+    if negative and all(part.stem in names.LOG_PROBABILITIES for part in parts):
+        return "log-probabilities"
+    if (negative or positive) and sum(part.n_rows for part in parts) >= _TELLING_ROWS:
+        fix = "log-probabilities, say so with --kind" if negative else "percentages, divide them by 100"
+        warn(f"{name}: read as logits, its scores all predict the same class. If they are {fix}.")
+    return "logits"
 
 
 def _agreed(by_file: dict[str, Kind | None]) -> Kind:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import UNLABELLED, Floats, Ints
 from ..errors import InputError
-from ..notices import counted, note
+from ..notices import counted, note, some, warn
 from ..store.schema import Split
 from . import names, roles
 from .class_names import read_class_names
@@ -108,12 +108,39 @@ def _decode(sets: list[Labels], options: ReadOptions) -> tuple[list[Ints], list[
     truths, guesses = ({value for value in labels.distinct[0] if value is not None} for labels in sets)
     # A word such as `none` is a class if the model predicts it.
     known = {value for value in truths if not is_missing(value)} | guesses
-    if known - guesses and {type(value) for value in truths}.isdisjoint(map(type, guesses)):
-        raise InputError(
-            f"{sets[0].source}: one of its true and predicted labels is names and the other is numbers. "
-            "Write both the same way."
-        )
-    ordered = sorted(known, key=lambda value: names.by_number(spelt(value)))
+    truths &= known
+    respelt = _in_another_case(guesses, truths)
+    _check_written_alike(sets[0].source, truths, {respelt.get(value, value) for value in guesses})
+    ordered = sorted(known - respelt.keys(), key=lambda value: names.by_number(spelt(value)))
     positions: dict[Value, int] = {value: position for position, value in enumerate(ordered)}
+    positions |= {guess: positions[truth] for guess, truth in respelt.items()}
     decoded = [labels.translated(lambda value: positions.get(value, UNLABELLED)) for labels in sets]
     return decoded, [spelt(value) for value in ordered]
+
+
+def _in_another_case(guesses: set[float | str], truths: set[float | str]) -> dict[float | str, float | str]:
+    """The true label that each guess respells. Empty if letter case tells any two classes apart."""
+    ours, theirs = ({spelt(value).casefold(): value for value in side} for side in (guesses, truths))
+    if len(ours) < len(guesses) or len(theirs) < len(truths):
+        return {}
+    return {guess: theirs[key] for key, guess in ours.items() if theirs.get(key, guess) != guess}
+
+
+def _check_written_alike(name: str, truths: set[float | str], guesses: set[float | str]) -> None:
+    """Otherwise every row would count as wrong."""
+    if not truths or not guesses:
+        return
+    several = min(len(truths), len(guesses)) > 1
+    if {*map(type, truths)}.isdisjoint(map(type, guesses)) or (several and truths.isdisjoint(guesses)):
+        true, predicted = (some(sorted(map(spelt, side))) for side in (truths, guesses))
+        raise InputError(
+            f"{name}: its true labels ({true}) and its predictions ({predicted}) have no class in common. "
+            "Write both the same way."
+        )
+    if several and {frozenset(truths), frozenset(guesses)} == {
+        frozenset(range(base, base + len(truths))) for base in (0, 1)
+    }:
+        warn(
+            f"{name}: one of its true and predicted labels seems to count from 0 and the other from 1, but "
+            "they were compared as written. If so, number both the same way."
+        )

@@ -20,12 +20,12 @@ def test_an_example_records_a_run(calib, path, monkeypatch, script):
     monkeypatch.setenv("WANDB_MODE", "disabled")  # Avalanche imports wandb
     runpy.run_path(str(EXAMPLES / script))["main"](str(path))
 
-    records = calib("report", path, "--methods", "raw,ts+rc", "--per-state", "--format", "json").json
+    records = calib("report", path, "--methods", "raw,th,ts+rc", "--per-state", "--format", "json").json
     accuracies = [record["accuracy"] for record in records if record["method"] == "raw"]
     expected = []
     for state, rows in pd.read_parquet(path).query("split == 'test'").groupby("state"):
         seen = np.array(ORDER[: 2 * state + 2])
         expected.append(np.mean(seen[np.stack(rows["logits"])[:, seen].argmax(axis=1)] == rows["label"]))
-    assert len(records) == 10
+    assert len(records) == 15
     assert accuracies == pytest.approx(expected)
     assert min(accuracies) > 0.5

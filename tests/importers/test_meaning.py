@@ -1,5 +1,6 @@
 """Kinds of score and forms of label."""
 
+import pickle
 import re
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_scores_that_are_nearly_probabilities_are_not_passed_over(path):
     with pytest.warns(CalibWarning, match="--kind probabilities"):
         read(npz(path, scores=PROBS / 2))
     with pytest.raises(InputError, match=r"called probabilities, but some lie outside.*--kind"):
-        read(npz(path, probs=100 * PROBS))
+        read(npz(path, probs=10 * PROBS))
 
 
 @pytest.mark.parametrize("shape", [(30,), (30, 1)])
@@ -233,3 +234,45 @@ def test_numbers_for_each_class_as_an_array(path):
 def test_bad_numbers_for_each_class(path, text, message):
     with pytest.raises(InputError, match=f"^{re.escape(str(path))}: .*{message}"):
         read_per_class(write(path, text), NAMES, "the counts")
+
+
+def test_percentages_are_not_taken_for_logits(path):
+    with pytest.raises(InputError, match=r"percentages.*--kind logits"):
+        read(npz(path, scores=100 * PROBS, labels=LABELS))
+
+
+def test_a_lone_column_of_log_probabilities(path):
+    p, labels = PROBS[:, 0], LABELS % 2
+    assert_reads(npz(path, log_prob=np.log(p), labels=labels), np.column_stack([1 - p, p]), labels)
+    for scores, hint in ((np.log(p), "log-probabilities"), (100 * p, "percentages")):
+        with pytest.warns(CalibWarning, match=f"all predict the same class.*{hint}"):
+            read(npz(path, score=scores, labels=labels))
+
+
+@pytest.mark.parametrize(
+    ("rows", "correct"),
+    [("Cat,cat,.9\nDog,cat,.6\n", [True, False]), ("a,A,.9\na,a,.6\n", [False, True])],
+    ids=["respelt", "case tells classes apart"],
+)
+def test_top_labels_in_another_letter_case(path, rows, correct):
+    file = open_input(write(path, "label,pred,conf\n" + rows), ReadOptions())
+    assert (file.label == file.predicted).tolist() == correct
+
+
+def test_top_labels_that_are_written_in_two_ways(path):
+    for rows in ("cat,LABEL_0,.9\ndog,LABEL_1,.6\n", "cat,0,.9\n"):
+        with pytest.raises(InputError, match="no class in common"):
+            open_input(write(path, "label,pred,conf\n" + rows), ReadOptions())
+    with pytest.warns(CalibWarning, match="from 0 and the other from 1"):
+        open_input(write(path, "label,pred,conf\n1,0,.9\n2,1,.6\n"), ReadOptions())
+
+
+def test_arrays_of_no_split_are_named_when_left_out(path, notes):
+    assert_reads(npz(path, holdout_logits=LOGITS, test_logits=LOGITS, test_labels=LABELS))
+    assert "ignored 'holdout_logits', of no split" in notes.messages[0]
+
+
+@pytest.mark.parametrize("tree", [{"logits": [LOGITS] * 2, "labels": [LABELS] * 2}, [(LOGITS, LABELS)] * 3])
+def test_a_list_of_batches_is_called_so(path, tree):
+    with pytest.raises(InputError, match=r"list of batches.*np\.concatenate"):
+        read(write(path, pickle.dumps(tree)))

@@ -151,3 +151,21 @@ def test_a_stranger_among_columns_named_by_class_is_noticed(path):
 def test_json_lines_with_scores_keyed_by_class(path):
     lines = '{"probs": {"a": 0.25, "b": 0.75}, "y": "b"}\n{"y": "a", "probs": {"b": 0.1, "a": 0.9}}\n'
     assert_reads(write(path, lines), [[0.25, 0.75], [0.9, 0.1]], [1, 0])
+
+
+def test_json_may_have_comment_lines(path):
+    line = '{"probs": [0.25, 0.75], "y": 1}\n'
+    assert_reads(write(path, f"# run 3\n{line}// checked\n{line}"), [[0.25, 0.75]] * 2, [1, 1])
+    assert_reads(write(path, f"# run 3\n{line}"), [[0.25, 0.75]], [1])
+    with pytest.raises(InputError, match="line 3 is truncated"):
+        read(write(path, f"# run 3\n{line}{line[:9]}"))
+
+
+def test_a_summary_of_the_scores_is_not_a_class(path):
+    table = pd.DataFrame(LOGITS, columns=[f"logit_{name}" for name in NAMES])
+    table.assign(logit_max=LOGITS.max(1), label=LABELS).to_csv(path)
+    assert_reads(path)
+
+
+def test_loss_is_a_class_where_the_rows_need_it(path):
+    assert_reads(write(path, csv_text("label,win,draw,loss", scores=PROBS)))

@@ -20,8 +20,12 @@ from .trees import tables_from_tree
 _Line = tuple[int, str]
 
 
+def is_json(text: Text) -> bool:
+    return "".join(map(_uncommented, text.head.splitlines())).lstrip().startswith(("{", "["))
+
+
 def read_json(text: Text) -> list[Table]:
-    lines = ((count, line) for count, line in enumerate(text.lines(), 1) if line.strip())
+    lines = ((count, line) for count, line in enumerate(map(_uncommented, text.lines()), 1) if line.strip())
     head = list(islice(lines, 2))
     if len(head) == 2 and _is_whole(head[0][1]):
         return [_read_lines(chain(head, lines))]
@@ -34,7 +38,7 @@ def read_json(text: Text) -> list[Table]:
 def parse_document(text: Text) -> tuple[Any, int]:
     """The value of a whole file, and its length."""
     lines, size = [], 0
-    for line in text.lines():
+    for line in map(_uncommented, text.lines()):
         lines.append(line)
         size += len(line)
         if size > MAX_LINE:
@@ -42,6 +46,11 @@ def parse_document(text: Text) -> tuple[Any, int]:
                 f"a JSON document may hold {MAX_LINE:,} characters. Write JSON Lines, one example a line."
             )
     return _parse("".join(lines), 1), size
+
+
+def _uncommented(line: str) -> str:
+    """A comment becomes an empty line, so that errors still count it."""
+    return "\n" if line.lstrip().startswith(("#", "//")) else line
 
 
 def _is_whole(line: str) -> bool:

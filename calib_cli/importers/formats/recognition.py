@@ -9,7 +9,7 @@ from ..table import Table
 from . import npy
 from .buffers import read_bytes, unzip
 from .delimited import read_delimited
-from .json_text import read_json
+from .json_text import is_json, read_json
 from .parquet import read_parquet
 from .safetensors import read_safetensors
 from .text import Text
@@ -56,7 +56,7 @@ def tables_in(data: memoryview) -> list[Table]:
             "the file is damaged, or in no format that calib reads. "
             "Save it as .npy, .npz, .pt, safetensors, Parquet, CSV or JSON Lines."
         )
-    return read_json(text) if text.head.lstrip().startswith(("{", "[")) else [read_delimited(text)]
+    return read_json(text) if is_json(text) else [read_delimited(text)]
 
 
 def _tables_in_zip(members: dict[str, memoryview]) -> list[Table]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...notices import some
 from ...store.schema import Split
 from .. import names
 from ..limits import MAX_NESTING, check_column_count
@@ -41,15 +42,20 @@ def _by_split(arrays: dict[str, Column]) -> list[Table]:
             raise InputError(f"two of its arrays mean the {split} '{name}'. Rename or drop one.")
     common = groups.get(None, {})
     about_classes = {key: common.pop(key) for key in names.among(common, names.CLASS_NAMES | names.COUNTS)}
+    remarks = []
     if len(groups) > 1 and None in groups:
         # Beside `val_logits`, plain `logits` are the test rows; anything else without a split is an extra.
         if not names.among(common, names.SCORES | names.PREDICTED):
             del groups[None]
+            remarks = [f"ignored {some([repr(key) for key in common])}, of no split"] if common else []
         elif Split.TEST in groups:
             raise InputError("it holds test scores, and scores of no split. Name their split, or drop them.")
     return [
         Table(
-            columns | about_classes, named=not all(re.fullmatch(r"arr_\d+", k) for k in columns), split=split
+            columns | about_classes,
+            named=not all(re.fullmatch(r"arr_\d+", key) for key in columns),
+            split=split,
+            remarks=remarks,
         )
         for split, columns in groups.items()
     ]
@@ -80,11 +86,17 @@ class _Walk:
 
     def _understood(self, items: list[Any] | tuple[Any, ...], path: tuple[str, ...]) -> Any:
         """A sequence as a dict of its named parts, or else as one column."""
-        if not names.without_split("/".join(path))[1]:  # no key has said what this is
+        key = names.without_split("/".join(path))[1]
+        if not key:  # no key has said what this is
             if len(items) == 2 and all(map(_is_pair, items)):
                 return {"val": items[0], "test": items[1]}
             if _is_pair(items):
                 return {"scores": items[0], "labels": items[1]}
+        if (not key or names.plain(key) in names.SCORES) and items and _is_batch(items[0]):
+            raise InputError(
+                "it holds a list of batches or splits. Join batches with np.concatenate. Name each array, "
+                "as in np.savez(FILE, val_logits=..., val_labels=..., logits=..., labels=...)."
+            )
         self._spend(sum(map(_size, items)), len(path))
         if all(isinstance(item, dict) for item in items):
             keys = dict.fromkeys(key for item in items for key in item)
@@ -115,6 +127,12 @@ def _rank(node: Any) -> int:
     while isinstance(node, list | tuple) and node and rank <= MAX_NESTING:
         node, rank = node[0], rank + 1
     return rank + (node.ndim if isinstance(node, np.ndarray) else 0)
+
+
+def _is_batch(node: Any) -> bool:
+    """Whether `node` is the scores of several examples, alone or with their labels."""
+    scores = node[0] if _is_pair(node) else node
+    return isinstance(scores, np.ndarray) and scores.ndim == 2 and len(scores) > 1
 
 
 def _is_pair(node: Any) -> bool:
