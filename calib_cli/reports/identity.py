@@ -11,11 +11,14 @@ _CIRCUMSTANCES = ("versions", "environment")
 
 
 def run_settings(result: Result) -> dict[str, str]:
-    """Everything that makes a run what it is, its seed included, as text."""
+    """Everything that makes a run what it is, its seed included, as text.
+
+    A null setting is left out, since a run from before that setting existed does not have it.
+    """
     return {
         key: value if isinstance(value, str) else json.dumps(value, sort_keys=True, separators=(",", ":"))
         for key, value in result.run.items()
-        if key not in _CIRCUMSTANCES
+        if key not in _CIRCUMSTANCES and value is not None
     }
 
 

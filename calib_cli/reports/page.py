@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata, resources
 
 from .escaping import html_text
-from .identity import run_settings
+from .identity import run_key, run_settings
 from .options import Layout
 from .plots.catalogue import Plot, learner_plots, setup_plots
 from .plots.style import NARROW, WIDE, Canvas, to_bytes
-from .series import Series
+from .series import Series, grouped
 from .tables.classes import weakest_classes
 from .tables.html import to_html
 from .tables.papers import paper_tables
@@ -52,7 +52,8 @@ def _tables(series: Sequence[Series], judged: Sequence[Verdict], layout: Layout)
     if any(verdict.baseline for verdict in judged):
         yield to_html(ranking_table(judged[0]) if len(judged) == 1 else winners_table(judged))
     yield "<h2>Tables</h2>"
-    results = [result for one in series for result in one.results]
+    runs = grouped((result for one in series for result in one.results), key=run_key)
+    results = [result for methods in runs.values() for result in methods]  # rivals side by side
     if layout.as_in_papers or len(judged) > 1 or len(results) > len(series):
         yield from map(to_html, paper_tables(series, published=layout.published))
     if layout.per_state or len(judged) == 1:

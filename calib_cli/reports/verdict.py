@@ -17,13 +17,17 @@ _SHOWN = ("nll", "accuracy", "ece")
 class Verdict:
     """On the methods of one set-up."""
 
-    ranking: list[Series]  # by NLL, then by accuracy
+    ranking: list[Series]  # by NLL, then by accuracy, then by Brier score
 
     @classmethod
     def of(cls, rivals: Sequence[Series]) -> "Verdict":
-        def merit(series: Series) -> tuple[float, float]:
+        def merit(series: Series) -> tuple[float, float, float]:
             nll = series.mean("nll")
-            return math.inf if nll is None else nll, -(series.mean("accuracy") or 0)
+            return (
+                math.inf if nll is None else nll,
+                -(series.mean("accuracy") or 0),
+                series.mean("brier") or 0,
+            )
 
         return cls(sorted(rivals, key=merit))
 
@@ -52,6 +56,7 @@ class Verdict:
             baseline is None
             or (ours := best.mean(metric)) is None
             or (theirs := baseline.mean(metric)) is None
+            or math.isnan(ours - theirs)  # both are infinite
         ):
             return None
         if best.draws is None or baseline.draws is None:
@@ -106,7 +111,7 @@ def winners_table(judged: Sequence[Verdict]) -> Table:
 
 
 def _caption(judged: Sequence[Verdict]) -> str:
-    text = "Ranked on the test rows by NLL, then accuracy. Accuracy and ECE are in %."
+    text = "Ranked on the test rows by NLL, then accuracy, then Brier score. Accuracy and ECE are in %."
     return text if judged[0].best.draws is None else f"{text} {INTERVALS}"
 
 

@@ -112,3 +112,10 @@ def test_a_saved_calibrator_is_not_taken_for_the_method_of_its_name(calib, seeds
     calib("fit", "-m", "ts", seeds[1], "-o", tmp_path / "ts.json")
     found = cells(calib, seeds[0], "-m", "ts", "--calibrator", tmp_path / "ts.json")
     assert [cell["method"] for cell in found] == ["ts", "ts (saved)"]
+
+
+def test_a_missing_setting_equals_a_null_one(calib, tmp_path):
+    for n, more in enumerate([{}, {"classes": None}, {"max_classes": None}, {"max_classes": 6}]):
+        write_run(tmp_path / f"{n}.parquet", AGGARWAL | more, draw=n, seed=n)
+    found = [(cell["variant"], cell["runs"]) for cell in cells(calib, tmp_path, "-m", "raw")]
+    assert found == [("max_classes=6", 1), ("max_classes=unset", 3)]

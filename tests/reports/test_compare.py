@@ -66,3 +66,20 @@ def test_what_cannot_be_compared(calib, run, tmp_path, other, flags, message):
     outcome = calib("compare", *files, *flags)
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_two_infinite_nlls_have_no_difference(calib, tmp_path):
+    logits, labels = np.tile([9.0, 0], (10, 1)), np.arange(10) // 8
+    masked = np.vstack([logits[:-1], [0, -np.inf]])
+    path, page = tmp_path / "a.npz", tmp_path / "a.html"
+    np.savez(path, logits=masked, labels=labels, val_logits=logits, val_labels=labels)
+    table = calib("compare", path, "-m", "raw,ts").out
+    assert next(line.split() for line in table.splitlines() if line.startswith("NLL")) == [
+        "NLL",
+        "inf",
+        "inf",
+        "-",
+        "-",
+    ]
+    calib("report", path, "-m", "raw,ts", "--html", page)
+    assert '<h1>ts is best</h1>\n<p class="lead">Against raw: accuracy' in page.read_text()

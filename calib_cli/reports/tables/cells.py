@@ -24,7 +24,7 @@ class Quantity:
         return f"{scaled:{sign}.2e}" if is_huge else f"{scaled:{sign}z,.{self.digits}f}"
 
     def cell(self, estimate: Estimate | None, sign: str = "") -> Cell:
-        if estimate is None:
+        if estimate is None or math.isnan(estimate.mean):  # as is the difference of two infinite NLLs
             return Cell()
         spreads = []
         if estimate.sd is not None:
