@@ -48,5 +48,5 @@ class CalibrationLayer(nn.Module):
             origin=origin,
             kept=kept,
         )
-        self.weight[: len(bias), : len(bias)] = torch.tensor(weight)
-        self.bias[: len(bias)] = torch.tensor(bias)
+        self.weight[: len(bias), : len(bias)] = torch.tensor(weight).float()  # MPS has no float64
+        self.bias[: len(bias)] = torch.tensor(bias).float()

@@ -42,6 +42,10 @@ class Engine:
         self.optimiser: torch.optim.Optimizer = kinds[settings.optimizer](self._parameters, **options)
         needs_scaling = self.hardware.half == torch.float16
         self.scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=needs_scaling)
+        if needs_scaling and options.get("momentum"):
+            # Fused SGD leaves its momentum as uninitialised memory if the scaler skips the first step.
+            for parameter in self._parameters:
+                self.optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def start_epoch(self, rate: float) -> None:
         self.learner.network.train()

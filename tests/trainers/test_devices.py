@@ -30,6 +30,25 @@ def test_autocast_trains_in_half_precision_and_dumps_in_single(train, amp, learn
     assert (logits != logits.half().float()).float().mean() > 0.99
 
 
+def test_an_overflow_in_the_first_step_leaves_no_momentum(train, monkeypatch):
+    """The scaler starts too high on purpose, so in fp16 a state's first step is often skipped."""
+    momenta, step = [], Engine.step
+
+    def overflowing_once(engine, state, batch):
+        if momenta:
+            return step(engine, state, batch)
+        engine.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**100)
+        with monkeypatch.context() as patch:  # fresh memory is often zero by luck
+            patch.setattr(torch, "empty_like", torch.ones_like)
+            loss = step(engine, state, batch)
+        momenta.extend(entry["momentum_buffer"].clone() for entry in engine.optimiser.state.values())
+        return loss
+
+    monkeypatch.setattr(Engine, "step", overflowing_once)
+    assert train(*MLP, "--amp", "fp16", "--epochs", 1).code == 0
+    assert [bool(momentum.any()) for momentum in momenta] == [False] * 4
+
+
 @pytest.mark.parametrize("learner", LEARNERS.entries)
 def test_a_step_reads_nothing_back(train, monkeypatch, learner):
     """Reading a value, or a shape that depends on values, is what makes a GPU wait."""
