@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .cores import usable_cores, workers_for
 from .folder import RunFolder
 from .hardware import choose_hardware
-from .loader import default_workers
 from .plan import Plan, make_plan
 from .settings import Job
 
@@ -16,7 +16,7 @@ def describe(job: Job) -> str:
     """The settings as TOML that `--config` takes back, then the plan as comments. Writes nothing."""
     settings, environment = job.settings, job.environment
     hardware = choose_hardware(environment)
-    workers = default_workers() if environment.workers is None else environment.workers
+    workers = workers_for(usable_cores()) if environment.workers is None else environment.workers
     plan = make_plan(job, workers, check_images=True)
     RunFolder(job.folder).check(settings, plan.data_digest)
 

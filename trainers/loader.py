@@ -1,6 +1,5 @@
 """Decoding batches of images, in worker processes where that pays."""
 
-import os
 import signal
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,11 +42,6 @@ class _Decoder(Dataset[Decoded]):
             except DECODING_ERRORS as error:
                 failures[index] = f"{self.images.name(index)} is not a readable image ({error})"
         return torch.from_numpy(pixels), failures
-
-
-def default_workers(processes_on_machine: int = 1) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(max(cores // processes_on_machine - 1, 0), 16)
 
 
 def _ignore_stop_signals(worker: int) -> None:

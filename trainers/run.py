@@ -11,11 +11,12 @@ import torch
 import calib_cli
 from calib_cli.notices import counted, note, warn
 
+from .cores import usable_cores, workers_for
 from .engine import Engine
 from .feed import Feed
 from .folder import RunFolder
 from .hardware import Hardware, choose_hardware
-from .loader import Loader, default_workers
+from .loader import Loader
 from .loop import Loop
 from .plan import Plan, make_plan
 from .progress import progress_bar
@@ -30,7 +31,7 @@ def run(job: Job) -> Path | None:
     with connected(world, hardware.device) as world, ExitStack() as stack:
         if not world.from_writer(lambda: _is_finished(job, folder)):
             workers = job.environment.workers
-            workers = default_workers(world.local_size) if workers is None else workers
+            workers = workers_for(usable_cores() // world.local_size) if workers is None else workers
             plan = make_plan(job, workers)
 
             def claim() -> bool:

@@ -1,11 +1,12 @@
 """Reading grids, without training."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from calib_trainers.sweep.grid import read_grid
-from calib_trainers.sweep.local import shares
+from calib_trainers.sweep.local import run_locally, shares
 
 GRIDS = Path(__file__).parents[2] / "grids"
 
@@ -52,6 +53,9 @@ def test_list_prints_one_line_a_cell(calib, grid):
         ("[group]\nseed = 1", [], "[[group]]"),
         ('learner = ["fit", "icarly"]', [], "Did you mean 'ft'?"),
         ("seed = [", [], "is not TOML"),
+        ('data_dir = ["a", "b"]', [], "data_dir=a and data_dir=b read different data"),
+        ('out = ["a", "b"]', [], "one folder holds all the runs"),
+        ("", ["--set", "out=a"], "one folder holds all the runs"),
         ("seed = [0, 1]", ["--index", 2], "--index is 0 to 1"),
     ],
 )
@@ -68,6 +72,16 @@ def test_cores_and_gpus_are_shared_out():
         ("2", "4"),
     ]
     assert shares(3, 2, []) == [{"OMP_NUM_THREADS": "1"}] * 3
+
+
+def test_cells_side_by_side_share_the_decoding_workers_too(grid, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("calib_trainers.sweep.local.usable_cores", lambda: 8)
+    cells = read_grid(grid("[[group]]\nseed = 1\n[[group]]\nworkers = 5"), tmp_path, {})
+    with mock.patch("subprocess.call", return_value=0) as call:
+        list(run_locally(cells, 2))
+    given = [[word for word in c.args[0] if word.startswith("workers=")] for c in call.call_args_list]
+    assert sorted(words[-1] for words in given) == ["workers=3", "workers=5"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Sweeps that really train: here, and on a Dask cluster on the loopback interface."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -14,11 +13,38 @@ import pytest
 from tests.processes import start, wait_for
 
 GRID = 'dataset = "digits"\nnetwork = "mlp"\ndevice = "cpu"\nstates = 2\ncheckpoint_seconds = 0.05\n'
+# However fast the machine, these cells crawl through their last state until the test lets them go.
+GATED = """
+import os, time
+from calib_trainers.learners.ft import FineTuning
+
+class Gated(FineTuning):
+    def loss(self, state, batch, outputs):
+        if state.number == 1 and not os.path.exists("go"):
+            open(f"waiting-{self.settings.seed}", "w").close()
+            time.sleep(3)
+        return super().loss(state, batch, outputs)
+"""
 
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def start_sweep():
+    """Starts `calib sweep`, and ends it even if the test fails. Its cells end with it."""
+    with ExitStack() as stack:
+        # A shell makes background jobs ignore Ctrl-C. Children inherit that, but not a handler.
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+
+        def launch(*arguments):
+            process = stack.enter_context(start("sweep", *arguments))
+            stack.callback(process.kill)
+            return process
+
+        yield launch
 
 
 def test_a_failed_cell_is_named_and_finished_ones_are_skipped(calib, tmp_path):
@@ -42,12 +68,12 @@ def test_a_failed_cell_is_named_and_finished_ones_are_skipped(calib, tmp_path):
     assert calib("report", "--tables", stdin=again.out).code == 0
 
 
-def test_ctrl_c_stops_the_cells_at_a_checkpoint(tmp_path):
+def test_ctrl_c_stops_the_cells_at_a_checkpoint(start_sweep, tmp_path):
     (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 100000\nseed = [0, 1]")
-    sweep = start("sweep", grid)
+    sweep = start_sweep(grid)
     checkpoint = wait_for(lambda: next(tmp_path.glob("runs/*/checkpoint.pt"), None))
     sweep.send_signal(signal.SIGINT)
-    out, err = sweep.communicate()
+    out, err = sweep.communicate(timeout=300)
     assert (sweep.returncode, out, "Traceback" in err) == (130, "", False)
     assert "The same command resumes" in checkpoint.with_name("train.log").read_text()
     assert len(list(tmp_path.glob("runs/*"))) == 1
@@ -80,12 +106,17 @@ def cluster(tmp_path):
         yield address, workers
 
 
-def test_a_killed_workers_cell_is_resumed_by_the_other(calib, cluster, tmp_path):
+def test_a_killed_workers_cell_is_resumed_by_the_other(calib, cluster, start_sweep, tmp_path, monkeypatch):
     address, workers = cluster
-    (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 60\nlr = 0.01\nseed = [0, 1]")
-    sweep = start("sweep", grid, "--scheduler", address)
-    wait_for(lambda: len(list(tmp_path.glob("runs/*/checkpoint.pt"))) == 2)
-    os.kill(workers[0].pid, signal.SIGKILL)
+    (tmp_path / "gated.py").write_text(GATED)
+    monkeypatch.syspath_prepend(tmp_path)
+    grid = tmp_path / "grid.toml"
+    grid.write_text(f'{GRID}learner = "gated:Gated"\nepochs = 20\nlr = 0.01\nseed = [0, 1]')
+    sweep = start_sweep(grid, "--scheduler", address)
+    wait_for(lambda: len(list(tmp_path.glob("waiting-*"))) == 2, seconds=300)
+    workers[0].kill()
+    wait_for(lambda: any("Stopped in state 1" in log.read_text() for log in tmp_path.glob("runs/*/*.log")))
+    (tmp_path / "go").touch()
     out, err = sweep.communicate(timeout=300)
     assert sweep.returncode == 0, err
     paths = [tmp_path / line for line in out.splitlines()]

@@ -109,6 +109,15 @@ def test_debians_fashion_mnist(tmp_path, monkeypatch):
     assert sizes(opened(dataset="fashion-mnist", imbalance="none")[1]) == [54_000, 6000, 10_000]
 
 
+def test_debians_folder_stands_in_only_for_the_default_one(train, tmp_path, monkeypatch):
+    trees.idx(tmp_path / "debian", ".gz")
+    monkeypatch.setattr("calib_trainers.datasets.mnist._DEBIAN_FOLDER", tmp_path / "debian")
+    monkeypatch.chdir(tmp_path)
+    for default in ("data/fashion-mnist", tmp_path / "data/fashion-mnist"):  # a sweep spells it out
+        assert len(opened(dataset="fashion-mnist", data_dir=default)[0].labels) == 70
+    assert_refused(train("--dataset", "fashion-mnist", "--data-dir", "mistyped"), "mistyped")
+
+
 def test_download_asks_torchvision_once(train, tmp_path):
     def fetch(root, download):
         trees.idx(Path(root) / "MNIST/raw", "")

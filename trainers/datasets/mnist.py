@@ -45,7 +45,7 @@ class FashionMnist(Mnist):
 
     def read(self, root: Path) -> Examples | None:
         # Only the default folder falls back: a mistyped --data-dir must not go unnoticed.
-        use_debian = root == Path("data/fashion-mnist") and not root.exists()
+        use_debian = root.resolve() == Path("data/fashion-mnist").resolve() and not root.exists()
         return super().read(_DEBIAN_FOLDER if use_debian else root)
 
 

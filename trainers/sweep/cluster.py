@@ -7,8 +7,8 @@ from pathlib import Path
 from calib_cli.errors import CalibError, InputError
 from calib_cli.notices import note
 
+from ..cores import usable_cores
 from .grid import Cell
-from .local import usable_cores
 from .process import lifeline, train
 
 _CONNECT_SECONDS = 20

@@ -46,19 +46,30 @@ def read_grid(path: Path, out: Path | None, overrides: Mapping[str, Any]) -> lis
         groups = common.pop("group", [{}])
         if not (isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
             raise InputError("write each group of settings under a line [[group]], with two brackets.")
-        root = out or Path(str(common.pop("out", "runs")))
+        root = common.pop("out", "runs")
+        if not isinstance(root, str) or any("out" in table for table in (*groups, overrides)):
+            raise InputError("one folder holds all the runs. Name it with --out, or with `out` at the top.")
         tables = [
             common | {key.replace("-", "_"): value for key, value in g.items()} | dict(overrides)
             for g in groups
         ]
         combinations = [values for table in tables for values in _crossed(table)]
-        cells = [_cell(values, combinations, root) for values in combinations]
+        cells = [_cell(values, combinations, out or Path(root).expanduser()) for values in combinations]
         if not any(cell.job for cell in cells):
             raise InputError(cells[0].mistake if cells else "it has no cells. Add some settings.")
-    # A setting that a learner ignores, such as joint's memory, makes cells coincide.
+        return _distinct(cells)
+
+
+def _distinct(cells: list[Cell]) -> list[Cell]:
+    """A setting that a learner ignores, such as joint's memory, makes cells coincide."""
     distinct: dict[object, Cell] = {}
     for cell in cells:
-        distinct.setdefault(cell.job.folder if cell.job else cell.label, cell)
+        first = distinct.setdefault(cell.job.folder if cell.job else cell.label, cell)
+        if cell.job and first.values["data_dir"] != cell.values["data_dir"]:
+            raise InputError(
+                f"the cells {first.label} and {cell.label} read different data but would be one run, since "
+                "a run's name holds no path. List folders with different names under `dataset`."
+            )
     return list(distinct.values())
 
 

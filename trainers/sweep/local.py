@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from queue import SimpleQueue
 
+from ..cores import usable_cores
 from .grid import Cell
 from .process import lifeline, train
 
@@ -39,10 +40,6 @@ def shares(jobs: int, cores: int, gpus: Sequence[str]) -> list[dict[str, str]]:
         | ({"CUDA_VISIBLE_DEVICES": gpus[job % len(gpus)]} if gpus else {})
         for job in range(jobs)
     ]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _visible_gpus() -> list[str]:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from calib_cli.main import main
 
+from ..cores import workers_for
 from ..folder import RunFolder
 
 LOG = "train.log"
@@ -35,6 +36,8 @@ def train(
     arguments: Sequence[str], folder: Path, where: Path, environment: Mapping[str, str], line: int
 ) -> str:
     """Run `calib train` in the working folder `where`. Returns why it failed, or nothing."""
+    if cores := environment.get("OMP_NUM_THREADS"):  # first, so that a grid's own `workers` wins
+        arguments = ["--set", f"workers={workers_for(int(cores))}", *arguments]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / LOG).open("a+b") as log:
