@@ -80,13 +80,13 @@ def test_early_stopping_goes_back_to_the_best_epoch(train, monkeypatch):
     rates, start_epoch = [], Engine.start_epoch
 
     def ruinous_after_the_first(engine, rate):
-        rates.append(-rate / 10 if rates else rate)
+        if rates:
+            engine.learner.network.head.bias.data[0] += 1000
+        rates.append(1e-6 if rates else rate)
         start_epoch(engine, rates[-1])
 
     monkeypatch.setattr(Engine, "start_epoch", ruinous_after_the_first)
-    assert np.array_equal(
-        logits_of(train(*common, "--epochs", 50, "--set", "patience=2", "--lr", 0.1)), one_epoch
-    )
+    assert np.array_equal(logits_of(train(*common, "--epochs", 50, "--set", "patience=2")), one_epoch)
     assert len(rates) == 3
 
 

@@ -92,12 +92,13 @@ def test_a_lock_keeps_a_second_process_out_and_ends_with_the_first(train, tmp_pa
 
 
 def test_a_finished_run_is_found_and_other_settings_are_refused(train, tmp_path):
-    path = train(*TINY, out=tmp_path).paths[0]
+    arguments = (*TINY, "--lr", 0.1)
+    path = train(*arguments, out=tmp_path).paths[0]
     written = path.stat().st_mtime_ns
-    assert train(*TINY, "--workers", 1, out=tmp_path).paths == [path]
+    assert train(*arguments, "--workers", 1, out=tmp_path).paths == [path]
     assert_refused(train(*TINY, "--lr", 0.5, out=tmp_path), "lr = 0.1, not 0.5")
     (tmp_path / "run.json").unlink()
-    assert_refused(train(*TINY, out=tmp_path), "run.json")
+    assert_refused(train(*arguments, out=tmp_path), "run.json")
     assert path.stat().st_mtime_ns == written
 
 
