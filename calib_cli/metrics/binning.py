@@ -21,11 +21,15 @@ class Reliability:
 
     @property
     def ece(self) -> float:
-        return float(np.nansum(self.counts * np.abs(self.accuracy - self.confidence)) / self.counts.sum())
+        return float(np.average(self._gaps, weights=self.counts[self.counts > 0]))
 
     @property
     def mce(self) -> float:
-        return float(np.nanmax(np.abs(self.accuracy - self.confidence)))
+        return float(self._gaps.max())
+
+    @property
+    def _gaps(self) -> Floats:
+        return np.abs(self.accuracy - self.confidence)[self.counts > 0]
 
 
 def check_bins(bins: int) -> int:

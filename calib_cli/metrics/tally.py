@@ -1,14 +1,27 @@
 """One pass over logits, a batch at a time, that leaves what the metrics need."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
-from ..numerics.blocks import Vector, map_blocks
+from ..numerics.blocks import map_blocks
 from ..numerics.softmax import at, exponentiate
 from .binning import bin_of
 from .outcomes import Outcomes
 
 _TOP = 5
+
+
+class _Scan(NamedTuple):
+    """What needs a look at every logit. With e = exp(z - max z), a row's probabilities are e / total."""
+
+    predicted: Ints
+    totals: Floats
+    squares: Floats  # the sum of e^2
+    n_higher: Ints  # logits above the true class's
+    large: Ints  # flat positions of the probabilities that may lie beyond the first bin, which are few
+    mass: Floats  # (1, K): the sum of each class's probabilities
 
 
 class Tally:
@@ -18,12 +31,32 @@ class Tally:
         self._excess = np.zeros((n_classes, bins))  # probability less frequency, summed in each class's bins
 
     def add(self, logits: Floats, labels: Ints) -> None:
-        for outcomes, mass, cells, amounts in map_blocks(
-            lambda block: self._score(logits[block], labels[block]), logits.shape
-        ):
-            self._parts.append(outcomes)
-            self._excess[:, 0] += mass
-            np.add.at(self._excess.reshape(-1), cells, amounts)
+        true_score = at(logits, labels)
+        scans = map_blocks(lambda block: self._scan(logits, true_score, block), logits.shape)
+        scan = _Scan(*map(np.concatenate, zip(*scans, strict=True)))
+        confidence = 1 / scan.totals.astype(np.float64)
+        log_total = at(logits, scan.predicted) - np.log(confidence)
+        nll = np.subtract(at(logits, scan.predicted), true_score, dtype=np.float64) - np.log(confidence)
+        p_true = np.exp(-nll)
+        self._parts.append(
+            Outcomes(
+                label=labels.astype(np.int32),
+                predicted=scan.predicted.astype(np.int32),
+                confidence=confidence,
+                in_top5=_in_top(logits, labels, scan.n_higher, p_true),
+                nll=nll,
+                brier=np.maximum(scan.squares * confidence**2 - 2 * p_true + 1, 0),
+                true_score=true_score,
+            )
+        )
+        # Count every probability into the first bin, then move the large ones to theirs.
+        rows, classes = np.divmod(scan.large, logits.shape[1])
+        large = np.exp(logits[rows, classes] - log_total[rows])
+        self._excess[:, 0] += scan.mass.sum(axis=0, dtype=np.float64) - np.bincount(
+            classes, large, logits.shape[1]
+        )
+        np.add.at(self._excess.reshape(-1), classes * self._bins + bin_of(large, self._bins), large)
+        np.add.at(self._excess.reshape(-1), labels * self._bins + bin_of(p_true, self._bins), -1.0)
 
     def outcomes(self) -> Outcomes:
         return Outcomes.concatenate(self._parts)
@@ -32,43 +65,24 @@ class Tally:
         """The ECE of each class's probability against the rest, averaged over the classes."""
         return float(np.abs(self._excess).sum(axis=1).mean() / sum(map(len, self._parts)))
 
-    def _score(self, logits: Floats, labels: Ints) -> tuple[Outcomes, Floats, Ints, Vector]:
-        predicted = logits.argmax(axis=1)
-        peak, true_score = at(logits, predicted), at(logits, labels)
-        e = logits - peak[:, None]
+    def _scan(self, logits: Floats, true_score: Floats, block: slice) -> _Scan:
+        z = logits[block]
+        predicted = z.argmax(axis=1)
+        n_higher = _count(z > true_score[block, None])
+        e = z - at(z, predicted)[:, None]
         totals = exponentiate(e)
-        confidence = 1 / totals.astype(np.float64)
-        p_true = at(e, labels) * confidence
-        outcomes = Outcomes(
-            label=labels.astype(np.int32),
-            predicted=predicted.astype(np.int32),
-            confidence=confidence,
-            in_top5=_in_top(logits, labels, true_score, predicted),
-            nll=np.subtract(peak, true_score, dtype=np.float64) - np.log(confidence),
-            brier=np.maximum(np.vecdot(e, e) * confidence**2 - 2 * p_true + 1, 0),
-            true_score=true_score,
-        )
-        # Few probabilities of a row can lie beyond the first bin. So count all into it, then move those.
-        rows, classes = np.divmod(np.flatnonzero(e > (totals / self._bins)[:, None]), e.shape[1])
-        p = e[rows, classes] * confidence[rows]
-        first = classes * self._bins
-        cells = [first, first + bin_of(p, self._bins), labels * self._bins + bin_of(p_true, self._bins)]
-        amounts = [-p, p, np.full(len(labels), -1.0)]
-        return outcomes, (1 / totals) @ e, np.concatenate(cells), np.concatenate(amounts)
+        large = np.flatnonzero(e > (totals / self._bins)[:, None]) + block.start * z.shape[1]
+        return _Scan(predicted, totals, np.vecdot(e, e), n_higher, large, (1 / totals)[None] @ e)
 
 
-def _in_top(logits: Floats, labels: Ints, true_score: Floats, predicted: Ints) -> Mask:
+def _in_top(logits: Floats, labels: Ints, n_higher: Ints, p_true: Floats) -> Mask:
     """As for the top label, the lower class wins a tie."""
-    result = np.ones(len(labels), np.bool_)
-    if logits.shape[1] > _TOP:
-        wrong = np.flatnonzero(predicted != labels)
-        rivals = _count(logits[wrong] >= true_score[wrong, None]) - 1
-        result[wrong] = rivals < _TOP
-        unsure = wrong[rivals >= _TOP]
-        unsure = unsure[_count(logits[unsure] > true_score[unsure, None]) < _TOP]
-        rows, true = logits[unsure], true_score[unsure, None]
-        ahead = (rows > true) | ((rows == true) & (np.arange(logits.shape[1]) < labels[unsure, None]))
-        result[unsure] = _count(ahead) < _TOP
+    result: Mask = n_higher < _TOP
+    unsure = np.flatnonzero(result & (p_true < 1 / _TOP))  # only these can have enough equals to matter
+    rows, own = logits[unsure], labels[unsure]
+    equal = rows == at(rows, own)[:, None]
+    if np.count_nonzero(equal) > len(unsure):
+        result[unsure] = n_higher[unsure] + _count(equal & (np.arange(rows.shape[1]) < own[:, None])) < _TOP
     return result
 
 

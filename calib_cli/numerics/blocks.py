@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from ..parallel import ordered_map
+from .spill import release_pages
 
 R = TypeVar("R")
 Vector = NDArray[np.float64]
@@ -33,6 +34,7 @@ def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_ro
             return
         for results in ordered_map(lambda task: [function(block) for block in task], tasks, purpose="blocks"):
             yield from results
+            release_pages()
 
 
 def sum_blocks(

@@ -1,6 +1,8 @@
 """Softmax and cross-entropy on a block of rows: work in its precision, sums over rows in float64."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,12 @@ LOWEST_EXPONENT = -80.0
 
 
 def row_sums(block: Floats) -> Floats:
-    return block @ np.ones(block.shape[1], block.dtype)  # BLAS is several times faster than `sum`
+    return block @ _ones(block.shape[1], block.dtype)  # BLAS is several times faster than `sum`
+
+
+@lru_cache(maxsize=8)
+def _ones(length: int, dtype: np.dtype[Any]) -> Floats:
+    return np.ones(length, dtype)
 
 
 def row_peaks(block: Floats) -> Floats:

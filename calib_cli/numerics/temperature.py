@@ -75,7 +75,7 @@ class _Problem:
             work *= scores
             third = np.vecdot(work, scores) / totals
             cumulants = [np.log(totals), first, second - first**2, third - 3 * first * second + 2 * first**3]
-            return np.dot(cumulants, self.targets.weights[block])
+            return np.asarray(np.stack(cumulants) @ self.targets.weights[block])
 
         loss, slope, curvature, skew = sum_blocks(on_block, self.logits.shape).tolist()
         return [loss + factor * self.shortfall, slope + factor * self.shortfall, curvature, skew]
@@ -106,12 +106,12 @@ def _find_root(problem: _Problem, factor: float) -> Factor:
 
 
 def _sharpen(problem: _Problem) -> Factor:
-    """With every row right the NLL falls for ever. Stop at the certainty that n right answers warrant.
+    """With every row right the NLL falls for ever. Go only as far as n right answers prove.
 
-    By Laplace's rule of succession that is an error rate, and so an NLL, of 1 / (n + 2).
+    By the rule of three they leave room for an error rate, and so an NLL, of 3 / n.
     """
     factor, progress = 1.0, Convergence(False, 0, problem.identity_loss, problem.identity_loss)
-    while progress.loss_after > 1 / (len(problem.logits) + 2) and 0 < factor * problem.spread < 1 / _FLATTEST:
+    while progress.loss_after > 3 / len(problem.logits) and 0 < factor * problem.spread < 1 / _FLATTEST:
         factor *= 2
         progress = replace(
             progress, iterations=progress.iterations + 1, loss_after=problem.expansion(factor)[0]

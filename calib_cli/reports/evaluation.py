@@ -35,7 +35,8 @@ def evaluate_file(
     file, protocol = calibrating.file, protocol_of(calibrating, options)
     if not ((file.index.split == Split.TEST) & (file.index.label != UNLABELLED)).any():
         raise InputError(
-            f"{file.name}: it has no labelled test rows to score. Add some with a 'label' column."
+            f"{file.name}: it has no labelled test rows to score. Add a 'label' column, or join "
+            "it to a file of labels with `calib import --logits A --labels B`."
         )
     scorers = [Scorer(protocol, detail) for _ in treatments]
     paper = options.confidence == "paper"
@@ -46,7 +47,7 @@ def evaluate_file(
         for batch in file.batches(state, state.rows_of(Split.TEST), features=features):
             outputs = Outputs.of(batch.logits, batch.features) if any(fit.steps for fit in fits) else None
             for fit, scorer in zip(fits, scorers, strict=True):
-                logits = fit.log_probs(outputs, paper=paper) if outputs and fit.steps else batch.logits
+                logits = fit.logits(outputs, paper=paper) if outputs and fit.steps else batch.logits
                 scorer.add(state, batch.rows, logits)
         for fit, scorer in zip(fits, scorers, strict=True):
             scorer.finish(state, max(fit.old_rows, calibrating.recorded_old_rows(state)))

@@ -1,0 +1,37 @@
+"""Matrices that are too large to hold: mapped from a temporary file, with only the rows in use resident."""
+
+import mmap
+import tempfile
+from collections.abc import Iterable
+from weakref import WeakSet
+
+import numpy as np
+
+from ..arrays import Floats
+
+MOST_BYTES_IN_MEMORY = 400 << 20
+
+_mappings: WeakSet[mmap.mmap] = WeakSet()
+
+
+def gather(batches: Iterable[Floats], n_rows: int, width: int) -> Floats:
+    """The float32 batches as one matrix, which must not be written to."""
+    if 4 * n_rows * width <= MOST_BYTES_IN_MEMORY:
+        matrix, filled = np.empty((n_rows, width), np.float32), 0
+        for batch in batches:
+            matrix[filled : filled + len(batch)] = batch
+            filled += len(batch)
+        return matrix
+    with tempfile.TemporaryFile() as file:
+        for batch in batches:
+            file.write(np.ascontiguousarray(batch).data)
+        file.flush()
+        _mappings.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return np.frombuffer(mapping, np.float32).reshape(n_rows, width)
+
+
+def release_pages() -> None:
+    """Hand back the rows that have been read. Reading them again maps them again."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        for mapping in list(_mappings):
+            mapping.madvise(mmap.MADV_DONTNEED)
