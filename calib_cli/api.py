@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from .arrays import UNLABELLED, as_labels
+from .arrays import UNLABELLED, as_labels, warn_if_counted_from_one
 from .calibrators.calibration import Calibration
 from .calibrators.options import FitOptions
 from .calibrators.saved import load
@@ -31,7 +32,7 @@ PathLike = str | os.PathLike[str]
 
 
 def evaluate(logits: Any, labels: Any, bins: int = 15, *, kind: str | None = None) -> dict[str, Any]:
-    """Accuracy and calibration, under the keys of `calib report --format json`.
+    """Accuracy and calibration, under the same keys as in `calib report --format json`.
 
     Args:
         logits: (n, K), or (n,) for two classes. Probabilities and log-probabilities are recognised.
@@ -44,6 +45,7 @@ def evaluate(logits: Any, labels: Any, bins: int = 15, *, kind: str | None = Non
     labelled = indices != UNLABELLED
     if not labelled.any():
         raise InputError("there is no labelled row to score.")
+    warn_if_counted_from_one(indices[labelled], scores.shape[1])
     tally = Tally(scores.shape[1], check_bins(bins))
     tally.add(scores if labelled.all() else scores[labelled], indices[labelled])
     return {
@@ -85,6 +87,8 @@ def report(
     reading, fitting, scoring = _sort_into((ReadOptions, FitOptions, ScoreOptions), options)
     saved = calibrator if calibrator is None or isinstance(calibrator, Calibration) else load(calibrator)
     names = [methods] if isinstance(methods, str) else list(methods)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("methods takes names. Give a calibrator of your own as 'module:Class'.")
     request = Request(names, saved, reading, fitting, scoring, intervals=intervals)
     inputs = find([files] if isinstance(files, str | os.PathLike) else files)
     return pd.DataFrame(records(gather(inputs, request), per_state=per_state))
@@ -95,11 +99,25 @@ def _sort_into(groups: Sequence[type[Any]], options: Mapping[str, Any]) -> list[
     known = {field.name: (group, field.type) for group in groups for field in fields(group)}
     if wrong := [name for name in options if name not in known]:
         raise unknown("option", wrong[0], known)
-    values = {
-        name: Path(value) if value is not None and Path in get_args(known[name][1]) else value
-        for name, value in options.items()
-    }
+    values = {name: _typed(name, value, known[name][1]) for name, value in options.items()}
     return [
         group(**{name: value for name, value in values.items() if known[name][0] is group})
         for group in groups
     ]
+
+
+def _typed(name: str, value: Any, annotation: Any) -> Any:
+    """`value` as the command line would have delivered it."""
+    kind = next(iter(get_args(annotation)), annotation)
+    if value is None:
+        return None
+    if kind in (Path, str) and isinstance(value, str | os.PathLike | int):
+        return kind(os.fspath(value) if isinstance(value, os.PathLike) else str(value))
+    if kind in (int, float, bool) and isinstance(value, Integral if kind is int else Real | np.bool_):
+        return kind(value)
+    if kind == list[str] and isinstance(value, str | list | tuple):
+        return [value] if isinstance(value, str) else [str(item) for item in value]
+    wanted = "the path of a file" if kind is Path else "what its flag takes"
+    raise InputError(
+        f"{name} must be {wanted}, not {type(value).__name__}. `calib report --help` describes it."
+    )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+from .notices import warn
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -65,6 +66,12 @@ def as_labels(values: Any, shape: tuple[int, ...] | None = None) -> Ints:
     return labels
 
 
+def warn_if_counted_from_one(labels: Ints, n_classes: int) -> None:
+    """Among many rows, a class 0 that never occurs is more likely a class 1."""
+    if len(labels) >= 10 * n_classes > 20 and not (labels == 0).any():
+        warn("no label is 0. calib counts labels from 0: if yours count from 1, subtract 1.")
+
+
 def _from_one_hot(rows: NDArray[Any]) -> Ints:
     ones = (rows == 1).sum(axis=1)
     broken = np.flatnonzero((ones > 1) | (np.count_nonzero(rows, axis=1) != ones))
@@ -122,7 +129,13 @@ def as_features(values: Any, n_rows: int) -> Floats:
 
 
 def as_per_class(values: Any, what: str, n_classes: int | None = None) -> NDArray[np.float64]:
-    """One finite, non-negative number a class."""
+    """One finite, non-negative number a class. A mapping or a pandas Series goes by its keys."""
+    if hasattr(values, "items"):
+        by_class = dict(values.items())
+        classes = range(n_classes or len(by_class))
+        if not set(by_class) <= set(classes):
+            raise InputError(f"{what} must be keyed by class index. Give a list in the order of the columns.")
+        values = [by_class.get(index, 0) for index in classes]
     numbers = as_array(values, what).astype(np.float64)
     if numbers.ndim != 1 or n_classes not in (None, len(numbers)):
         classes = "class" if n_classes is None else f"of the {n_classes} classes"

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .calibrators.calibration import Calibration
+from .calibrators.calibration import Calibration, Holdout
 from .calibrators.fitting import fit_method
 from .calibrators.method import Method, join_names
 from .calibrators.options import FitOptions
@@ -41,13 +41,16 @@ class Calibrating:
     """A file as the options leave it, which fits treatments on its states."""
 
     def __init__(self, file: LogitFile, options: FitOptions) -> None:
-        self.options = options
+        self._given = file
         self._prior = _read_prior(options.prior, file)
-        self.file = self._given = file
+        self._configure(options)
+
+    def _configure(self, options: FitOptions) -> None:
+        self.options, self.file = options, self._given
         if options.holdout is not None:
-            self.file = replace(file, index=hold_out(file.index, options.holdout, options.seed))
-        self._buffer = ReplayBuffer(options.rc_fraction, options.rc_size, options.seed)
+            self.file = replace(self.file, index=hold_out(self.file.index, options.holdout, options.seed))
         self.facts = Facts.of(self.file)
+        self._buffer = ReplayBuffer(options.rc_fraction, options.rc_size, options.seed)
         self._latest: tuple[int, StateSupply] | None = None
 
     @cached_property
@@ -88,9 +91,23 @@ class Calibrating:
             numbers = [state.number for state in suited]
             note(f"{file.name}: using only state {some(numbers)}, which has the calibrator's classes.")
             self.file = file.only(numbers)
-        return Treatment(
-            join_names(file.method, calibration.method), self._settings(Method(()), False), calibration
-        )
+            if len(numbers) == 1 and file.footer.run.get("protocol") == "incremental":  # no longer a mean
+                run = {**file.footer.run, "protocol": "single"}
+                self.file = replace(self.file, footer=replace(self.file.footer, run=run))
+        settings = ",".join(filter(None, [self._settings(Method(()), replays=False), "saved"]))
+        return Treatment(join_names(file.method, calibration.method), settings, calibration)
+
+    def spare_fitted_rows(self, calibration: Calibration) -> None:
+        """If a saved calibrator was fitted on test rows of this very file, hold those out again."""
+        if (held := calibration.holdout) is None or held.source != self.source:
+            return
+        if self.options.holdout is not None and (self.options.holdout, self.options.seed) != held[1:]:
+            raise InputError(
+                f"{self.file.name}: the calibrator was fitted on it with --holdout {held.fraction} --seed "
+                f"{held.seed}, and would be scored on those rows. Give the same, or no --holdout."
+            )
+        note(f"{self.file.name}: holding out again the test rows that the calibrator was fitted on.")
+        self._configure(replace(self.options, holdout=held.fraction, seed=held.seed))
 
     def fit(self, treatment: Treatment, state: State) -> Calibration:
         calibration = treatment.source
@@ -99,6 +116,9 @@ class Calibrating:
                 calibration = fit_method(
                     calibration, self._supply(state), input_kind=_kind(self.file), fitted_on=self.file.method
                 )
+            if self.options.holdout is not None:
+                held = Holdout(self.source, self.options.holdout, self.options.seed)
+                calibration = replace(calibration, holdout=held)
         treatment.fits.append(
             {"state": state.number, "old_rows": calibration.old_rows, "steps": calibration.diagnostics}
         )
@@ -155,10 +175,10 @@ class Calibrating:
         given |= {"holdout": options.holdout}
         given |= {"seed": options.seed} if options.seed and (replays or options.holdout) else {}
         added = [f"{key}={_tidy(value)}" for key, value in given.items() if value is not None]
-        return ",".join(filter(None, [_recorded_settings(self.file), *added]))
+        return ",".join(filter(None, [recorded_settings(self.file), *self.file.overrides, *added]))
 
 
-def _recorded_settings(file: LogitFile) -> str:
+def recorded_settings(file: LogitFile) -> str:
     return str(file.footer.history[-1].get("settings") or "") if file.footer.history else ""
 
 
@@ -187,8 +207,7 @@ def _check_same_input(calibration: Calibration, file: LogitFile, state: State) -
             f"Give it the {calibration.fitted_on} file."
         )
     calibration.check_kind(_kind(file))
-    named = all(not all(map(str.isdecimal, names)) for names in (state.names, calibration.class_names))
-    if named and state.names != calibration.class_names:
+    if _names_conflict(state.names, calibration.class_names):
         ours, theirs = next(
             pair for pair in zip(state.names, calibration.class_names, strict=True) if len(set(pair)) > 1
         )
@@ -196,3 +215,13 @@ def _check_same_input(calibration: Calibration, file: LogitFile, state: State) -
             f"it has the class '{ours}' where the calibrator has '{theirs}'. "
             "Put the columns in the calibrator's order, or fit one on this model's own outputs."
         )
+
+
+def _names_conflict(ours: list[str], theirs: list[str]) -> bool:
+    """Ascending numbers are what columns are called when nobody named them, and so match any words."""
+    numeric = [all(map(str.isdecimal, names)) for names in (ours, theirs)]
+    unnamed = [
+        is_numeric and names == sorted(names, key=int)
+        for is_numeric, names in zip(numeric, (ours, theirs), strict=True)
+    ]
+    return ours != theirs and not (all(unnamed) if all(numeric) else any(unnamed))

@@ -1,14 +1,14 @@
 """The two types that a method derives from: its settings, and the result of fitting them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import InputError
+from ..errors import InputError, unknown
 from ..numerics.blocks import for_blocks
 from ..numerics.convergence import Convergence
 from ..numerics.softmax import log_softmax
@@ -29,6 +29,11 @@ class Needs:
     raw_logits: Literal["required", "preferred"] | None = None
     optional: frozenset[Literal["rows", "features"]] = frozenset()  # handed over where the file has them
 
+    def __post_init__(self) -> None:
+        for scope in (self.scope, self.gallery):
+            if scope not in (None, *get_args(Scope)):
+                raise unknown("scope", str(scope), get_args(Scope))
+
     def describe(self) -> list[str]:
         wanted = {
             "counts": self.counts,
@@ -43,7 +48,7 @@ class Needs:
 class Calibrator(ABC):
     """A method's settings, as dataclass fields that `--set` can change. Its docstring describes it."""
 
-    needs: ClassVar[Needs]
+    needs: ClassVar[Needs] = Needs(scope="current")
     corrects_prior: ClassVar[bool] = False  # if so, it is refused after another that did
 
     @abstractmethod
@@ -107,16 +112,28 @@ class Fitted:
         """The values to which Aggarwal et al. apply a softmax to get their confidences."""
         return self.scores(outputs)
 
-    def log_probs(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+    def log_probs(self, outputs: Outputs) -> Floats:
         """Normalised log-probabilities, (n, K), in the precision of the logits."""
+        return self._in_blocks(self.scores, outputs, normalise=True)
+
+    def logits(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+        """For callers that take a softmax themselves. `paper` gives that of `paper_scores`."""
+        if type(self).scores is Fitted.scores:  # a subclass that defines `log_probs` instead
+            return self.log_probs(outputs)
+        return self._in_blocks(self.paper_scores if paper else self.scores, outputs, normalise=False)
+
+    def _in_blocks(self, score: Callable[[Outputs], Floats], outputs: Outputs, *, normalise: bool) -> Floats:
         result = np.empty(outputs.logits.shape, outputs.logits.dtype)
 
         def on_block(block: slice) -> None:
             part = outputs.take(block)
-            scores = self.paper_scores(part) if paper else self.scores(part)
+            scores = score(part).astype(result.dtype, copy=False)
             if part.masked is not None:
                 scores = np.where(part.masked, -np.inf, scores)
-            log_softmax(scores.astype(result.dtype, copy=False), out=result[block])
+            if normalise:
+                log_softmax(scores, out=result[block])
+            else:
+                result[block] = scores
 
         for_blocks(on_block, result.shape, min_rows=self.min_block_rows)
         return result

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,14 @@ def through(steps: Sequence[FittedStep], outputs: Outputs) -> Outputs:
     return outputs
 
 
+class Holdout(NamedTuple):
+    """The test rows that a calibrator was fitted on, so that it is never scored on them."""
+
+    source: str
+    fraction: float
+    seed: int
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Maps a model's scores, shaped (n, K) or for two classes (n,), to calibrated probabilities."""
@@ -55,6 +63,7 @@ class Calibration:
     class_names: list[str] = field(repr=False)
     input_kind: Kind = "logits"
     fitted_on: str = RAW  # the calibrators that its input had been through
+    holdout: Holdout | None = None
     old_rows: int = 0  # rows of earlier states that the fit used
     warnings: Mapping[str, str] = field(default_factory=dict, repr=False)  # by topic
 
@@ -76,19 +85,33 @@ class Calibration:
     def converged(self) -> bool:
         return all(step.get("converged", True) for step in self.diagnostics)
 
-    def log_probs(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+    def log_probs(self, outputs: Outputs) -> Floats:
+        return self._last.log_probs(self._before_last(outputs))
+
+    def logits(self, outputs: Outputs, *, paper: bool = False) -> Floats:
+        """`log_probs` up to a constant a row, which is cheaper. For `paper`, see `Fitted.logits`."""
+        return self._last.logits(self._before_last(outputs), paper=paper)
+
+    @property
+    def _last(self) -> Fitted:
+        return self.steps[-1].fitted if self.steps else Affine()
+
+    def _before_last(self, outputs: Outputs) -> Outputs:
         self.check_sizes(
             outputs.logits.shape[1], None if outputs.features is None else outputs.features.shape[1]
         )
-        last = self.steps[-1].fitted if self.steps else Affine()
-        outputs = through(self.steps[:-1], outputs)
-        return last.log_probs(outputs, paper=True) if paper else last.log_probs(outputs)
+        return through(self.steps[:-1], outputs)
 
     def predict_log_proba(self, scores: Any, features: Any = None, *, kind: str | None = None) -> Floats:
         """Log-probabilities, (n, K). `scores` are of the kind fitted on, unless `kind` says otherwise."""
         logits, found = as_logits(scores, kind or self.input_kind)
         self.check_kind(found)
-        if kind is None and found == "logits" and len(logits) > 1 and detect_kind(logits) == "probabilities":
+        if (
+            kind is None
+            and found == "logits"
+            and logits.any(axis=0).all()
+            and detect_kind(logits) == "probabilities"
+        ):
             warn("these scores look like probabilities, but were read as logits. Say which with kind=.")
         return self.log_probs(
             Outputs.of(logits, None if features is None else as_features(features, len(logits)))

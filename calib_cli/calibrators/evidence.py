@@ -12,6 +12,8 @@ from ..numerics.blocks import Vector, map_blocks
 from ..numerics.softmax import Targets
 from .gallery import Gallery
 
+_MASK_DEPTH = 1e8  # frameworks mask with -1e9 or the lowest float, as well as with -inf
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -23,10 +25,10 @@ class Outputs:
 
     @classmethod
     def of(cls, logits: Floats, features: Floats | None = None) -> "Outputs":
-        """Set any -inf aside, so that no method has to do arithmetic on it."""
-        if min(map_blocks(lambda block: logits[block].min(), logits.shape), default=0) > -np.inf:
+        """Set masked logits aside, so that no method has to do arithmetic on them."""
+        if min(map_blocks(lambda block: logits[block].min(), logits.shape), default=0) > -_MASK_DEPTH:
             return cls(logits, features)
-        masked = np.isneginf(logits)
+        masked = logits < logits.max(axis=1, keepdims=True) - _MASK_DEPTH
         lowest = logits.min(axis=1, keepdims=True, where=~masked, initial=np.inf)
         return cls(np.where(masked, lowest, logits), features, masked)
 
@@ -38,6 +40,11 @@ class Outputs:
         if self.features is None:
             raise InputError("this calibrator needs the features of each row, as well as its logits.")
         return self.features
+
+    def read_only(self) -> "Outputs":
+        """Several methods share these rows, so none may change them."""
+        features = None if self.features is None else _read_only(self.features)
+        return Outputs(_read_only(self.logits), features, self.masked)
 
     def take(self, rows: Ints | slice) -> "Outputs":
         features = None if self.features is None else self.features[rows]
@@ -113,3 +120,9 @@ class Evidence:
                 share[group] *= self.classes.prior[group].sum() / share[group].sum()
         weights = share[self.labels] / sizes[self.labels]
         return replace(self, weights=weights / weights.sum())
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from ..arrays import Ints
-from ..errors import UnsupportedError
+from ..errors import InputError, UnsupportedError
 from ..kinds import Kind
 from ..notices import counted
 from ..store.schema import RAW
@@ -18,7 +18,7 @@ from .planning import plan, scope_to_read
 from .supply import Supply
 
 _TOLERATED_DROP = 0.02
-_SCREEN_SIZE = 1 << 19  # numbers
+_SCREEN_SIZE, _PIECE_SIZE = 1 << 19, 1 << 22  # numbers
 
 
 def fit_method(
@@ -30,7 +30,7 @@ def fit_method(
     for step in method.steps:
         scope = scope_to_read(step, supply)
         evidence = _evidence(step, scope, supply, steps)
-        fitted = step.calibrator.fit(evidence)
+        fitted = _checked(step, step.calibrator.fit(evidence), evidence)
         warnings |= _caveats(step, scope, supply, evidence, fitted) | dict(fitted.diagnostics.warnings)
         steps.append(FittedStep(step.name, scope, asdict(step.calibrator), len(evidence), fitted))
         scopes |= {used for used in (scope, evidence.gallery and step.calibrator.needs.gallery) if used}
@@ -59,7 +59,24 @@ def _evidence(step: Step, scope: Scope | None, supply: Supply, earlier: Sequence
     if corrected and step.calibrator.corrects_prior:
         raise UnsupportedError(f"{step.name} would correct the class prior a second time. Leave it out.")
     weights = np.full(len(labels), 1 / max(1, len(labels)))
-    return Evidence(outputs, labels, weights, supply.classes, gallery, corrected)
+    return Evidence(outputs.read_only(), labels, weights, supply.classes, gallery, corrected)
+
+
+def _checked(step: Step, fitted: object, evidence: Evidence) -> Fitted:
+    if not isinstance(fitted, Fitted):
+        raise InputError(
+            f"{step.name}: fit must return a calib.Fitted, such as calib.Affine, not {fitted!r:.60}."
+        )
+    trial = (
+        evidence.outputs.take(slice(4)) if len(evidence) else Outputs(np.zeros((1, len(evidence.classes))))
+    )
+    if fitted.n_features is None or trial.features is not None:
+        with np.errstate(all="ignore"):
+            if np.isnan(fitted.log_probs(trial)).any():
+                raise UnsupportedError(
+                    f"{step.name} gives NaN here. Look for extreme logits, or use another method."
+                )
+    return fitted
 
 
 def _read_features(steps: Sequence[FittedStep]) -> bool:
@@ -124,13 +141,21 @@ def _check_accuracy(steps: Sequence[FittedStep], supply: Supply) -> dict[str, st
     # A sample clears most fits, at a fraction of the cost.
     stride = max(1, min(outputs.logits.size // _SCREEN_SIZE, len(labels) // 500))
     for rows, limit in ((slice(None, None, stride), _TOLERATED_DROP / 4), (slice(None), _TOLERATED_DROP)):
-        part = outputs.take(rows)
-        before, after = (
-            np.mean(o.logits.argmax(axis=1) == labels[rows]) for o in (part, through(steps, part))
-        )
+        before, after = _accuracies(steps, outputs.take(rows), labels[rows])
         if before - after <= limit:
             return {}
     return {
         "accuracy": f"the fit lowers validation accuracy from {before:.1%} to {after:.1%}. If the validation "
         "rows have the class frequencies that you expect in use, aim at them with --prior val, or use ts."
     }
+
+
+def _accuracies(steps: Sequence[FittedStep], outputs: Outputs, labels: Ints) -> tuple[float, float]:
+    """Before and after the steps, in pieces, since the rows may be more than fit in memory."""
+    hits = np.zeros(2)
+    size = max(1, _PIECE_SIZE // outputs.logits.shape[1])
+    for start in range(0, len(labels), size):
+        rows = slice(start, start + size)
+        sides = (outputs.take(rows), through(steps, outputs.take(rows)))
+        hits += [np.count_nonzero(side.logits.argmax(axis=1) == labels[rows]) for side in sides]
+    return hits[0] / len(labels), hits[1] / len(labels)

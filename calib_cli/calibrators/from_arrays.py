@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import UNLABELLED, Mask, as_array, as_features, as_labels, as_per_class
+from ..arrays import (
+    UNLABELLED,
+    Mask,
+    as_array,
+    as_features,
+    as_labels,
+    as_per_class,
+    warn_if_counted_from_one,
+)
 from ..errors import InputError, concerning
 from ..kinds import as_logits
 from ..notices import warn
@@ -22,7 +30,7 @@ from .supply import ArraySupply, Facts, expected_distribution
 def fit(
     method: str | Calibrator,
     logits: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     counts: Any = None,
     features: Any = None,
@@ -39,7 +47,7 @@ def fit(
     Args:
         method: A name such as "ts", a chain such as "th+ts", or a `Calibrator` of your own.
         logits: (n, K), or (n,) for two classes. Probabilities and log-probabilities are recognised.
-        labels: (n,) class indices, or (n, K) one-hot. Rows labelled -1 are left out.
+        labels: (n,) class indices, or (n, K) one-hot. Rows labelled -1 are left out. th needs none.
         counts: (K,) training examples of each class, for th, fj and blend.
         features: (n, D) penultimate-layer outputs of the same rows, for nem, bal and blend.
         new_classes: The classes that arrived last, as indices or a (K,) mask, for mb, bic and blend.
@@ -52,11 +60,13 @@ def fit(
         settings: Such as {"vs.ridge": 0}.
     """
     scores, found = as_logits(logits, kind)
-    indices, n_classes = as_labels(labels, scores.shape), scores.shape[1]
+    n_classes = scores.shape[1]
+    indices = np.full(len(scores), UNLABELLED) if labels is None else as_labels(labels, scores.shape)
     outputs = Outputs.of(scores, None if features is None else as_features(features, len(scores)))
     if (indices == UNLABELLED).any():
         labelled = np.flatnonzero(indices != UNLABELLED)
         outputs, indices = outputs.take(labelled), indices[labelled]
+    warn_if_counted_from_one(indices, n_classes)
     is_new = _new_mask(new_classes, n_classes)
     facts = Facts(
         bool(is_new.any() and not is_new.all()), features is not None, is_normalised=found != "logits"
@@ -85,8 +95,8 @@ def _as_method(method: str | Calibrator, settings: Mapping[str, Any]) -> Method:
                 "settings go with a method's name. Give a calibrator its settings as you create it."
             )
         return Method((Step(f"{type(method).__module__}:{type(method).__qualname__}", method),))
-    if "," in method:
-        raise InputError(f"fit takes one method, not '{method}'. Call it once for each.")
+    if not isinstance(method, str) or "," in method:
+        raise InputError(f"fit takes one name, such as 'th+ts', or one calibrator instance, not {method!r}.")
     return parse_methods([method], FitOptions(set=[f"{key}={value}" for key, value in settings.items()]))[0]
 
 

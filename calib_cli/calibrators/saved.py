@@ -14,7 +14,7 @@ from ..numerics.convergence import Convergence
 from ..store.atomic import atomic_write
 from . import registry  # noqa: F401 - defines the built-in kinds
 from .base import Diagnostics, Fitted
-from .calibration import Calibration, FittedStep
+from .calibration import Calibration, FittedStep, Holdout
 from .evidence import Outputs
 
 FORMAT = 1
@@ -30,6 +30,7 @@ def save(calibration: Calibration, path: str | os.PathLike[str]) -> None:
         "fitted_on": calibration.fitted_on,
         "needs": {"classes": calibration.n_classes, "features": calibration.n_features},
         "class_names": calibration.class_names,
+        "holdout": calibration.holdout and calibration.holdout._asdict(),
         "old_rows": calibration.old_rows,
         "steps": [
             step.summary() | {"kind": step.fitted.kind, "parameters": _parameters(step.fitted)}
@@ -85,12 +86,14 @@ def _decode(document: dict[str, Any]) -> Calibration:
         raise ValueError("class_names does not name each class")
     if not isinstance(document["steps"], list):
         raise TypeError("steps is not a list")
+    held = document["holdout"]
     calibration = Calibration(
         method=str(document["method"]),
         steps=tuple(_decode_step(step, len(names)) for step in document["steps"]),
         class_names=[str(name) for name in names],
         input_kind=parse_kind(document["input_kind"]),
         fitted_on=str(document["fitted_on"]),
+        holdout=Holdout(str(held["source"]), float(held["fraction"]), int(held["seed"])) if held else None,
         old_rows=int(document["old_rows"]),
     )
     json.dumps(calibration.diagnostics, allow_nan=False)  # they go into the history of calibrated files

@@ -1,7 +1,7 @@
 """Where a fit's rows come from: one state of a file, or a caller's arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import UNLABELLED, Floats, Ints, as_per_class
 from ..errors import InputError, unknown
 from ..numerics.blocks import Vector
+from ..numerics.spill import gather
 from ..store.reader import LogitFile, State
 from ..store.schema import RAW, Split
 from .base import Scope
@@ -41,6 +42,8 @@ class Facts:
             (is_old(state.index) & (state.index.split == Split.VAL)).any() for state in file.states
         )
         correcting = {name for name, kind in CALIBRATORS.items() if kind.corrects_prior}
+        if not file.footer.history:
+            correcting.add("auto")  # what it chose is lost, and may have been a correction
         return cls(
             is_class_incremental=file.is_class_incremental,
             has_features=file.has_features,
@@ -131,7 +134,7 @@ class StateSupply(Supply):
     def rows(self, scope: Scope, *, features: bool) -> tuple[Outputs, Ints]:
         if scope not in self._logits:
             batches = (batch.logits for batch in self._file.batches(self._state, self._positions(scope)))
-            self._logits[scope] = Outputs.of(_gather(batches, self.size(scope), len(self.classes)))
+            self._logits[scope] = Outputs.of(gather(batches, self.size(scope), len(self.classes)))
         outputs = replace(self._logits[scope], features=self._features_of(scope) if features else None)
         return outputs, self._state.index.label[self._chosen[scope]]
 
@@ -144,7 +147,7 @@ class StateSupply(Supply):
     def glimpse(self) -> Floats:
         rows = self._positions("mem" if self.size("mem") else "train")[:_GLIMPSE]
         batches = (batch.logits for batch in self._file.batches(self._state, rows))
-        return _gather(batches, len(rows), len(self.classes))
+        return gather(batches, len(rows), len(self.classes))
 
     def old_rows(self, scopes: Collection[Scope]) -> int:
         used = np.any([self._chosen[scope] for scope in scopes], axis=0)
@@ -156,7 +159,7 @@ class StateSupply(Supply):
     def _features_of(self, scope: Scope) -> Floats:
         if scope not in self._features:
             batches = self._file.feature_batches(self._state, self._positions(scope))
-            self._features[scope] = _gather(batches, self.size(scope), self.n_features)
+            self._features[scope] = gather(batches, self.size(scope), self.n_features)
         return self._features[scope]
 
 
@@ -175,12 +178,3 @@ def expected_distribution(prior: Prior, val_labels: Ints, n_classes: int, facts:
     else:
         raise unknown("prior", prior, ["uniform", "val"])
     return shares / float(shares.sum())
-
-
-def _gather(batches: Iterable[Floats], n_rows: int, width: int) -> Floats:
-    """Like `np.concatenate`, in half the memory."""
-    matrix, filled = np.empty((n_rows, width), np.float32), 0
-    for batch in batches:
-        matrix[filled : filled + len(batch)] = batch
-        filled += len(batch)
-    return matrix

@@ -77,13 +77,15 @@ def apply(
         jobs: list[tuple[Calibrating, dict[Path, Treatment]]] = []
         for given, file in opened:  # every mistake is found before the first file is written
             job, targets = Calibrating(file, fitting), {}
+            if calibration is not None:
+                job.spare_fitted_rows(calibration)
             for treatment in (
                 [job.saved_treatment(calibration)] if calibration else fitted_treatments(job, names)
             ):
                 if treatment.changes_nothing and raw_is_input and given.path == Path(given.name):
                     results.append(given.name)
                     continue
-                path = out or _default_path(given, file.method, treatment)
+                path = out or _default_path(given, file, treatment)
                 if path in results:
                     raise InputError(f"two results would go to {path}. Give -o one input and one method.")
                 refuse_overwriting(path, sources)
@@ -110,19 +112,20 @@ def _open_all(found: list["Input"], reading: ReadOptions) -> list[tuple["Input",
     return opened
 
 
-def _default_path(given: "Input", earlier: str, treatment: "Treatment") -> Path:
+def _default_path(given: "Input", file: "LogitFile", treatment: "Treatment") -> Path:
     """logits.parquet becomes logits.th.parquet, and that in turn logits.th+ts.parquet."""
+    from ..calibrating import recorded_settings
+
     if given.path != Path(given.name):
         raise InputError(
             "data from a pipe has no place beside which to write. Give -o FILE, or -o - for stdout."
         )
     path = given.path / "logits.parquet" if given.path.is_dir() else given.path
-    stem = Path(path.name.removesuffix(".gz")).stem
-    stem = re.sub(rf"\.{re.escape(_file_safe(earlier))}(\..*=.*)?$", "", stem)
-    return path.with_name(
-        ".".join(filter(None, [stem, *map(_file_safe, (treatment.name, treatment.settings)), "parquet"]))
+    stem = Path(path.name.removesuffix(".gz")).stem.removesuffix(
+        _suffix(file.method, recorded_settings(file))
     )
+    return path.with_name(f"{stem}{_suffix(treatment.name, treatment.settings)}.parquet")
 
 
-def _file_safe(text: str) -> str:
-    return re.sub(r"[^\w+=,.-]", "-", text)
+def _suffix(method: str, settings: str) -> str:
+    return re.sub(r"[^\w+=,.-]", "-", f".{method}.{settings}" if settings else f".{method}")

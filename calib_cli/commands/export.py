@@ -49,7 +49,7 @@ def export(
     from ..store.atomic import atomic_write
     from ..store.index import parse_split
 
-    suffix = Path(out).suffix.removeprefix(".")
+    suffix = {".json": "jsonl", ".ndjson": "jsonl"}.get(Path(out).suffix, Path(out).suffix[1:])
     format_ = choice(
         "format", format_ or (suffix if suffix in exporting.FORMATS else "csv"), exporting.FORMATS
     )

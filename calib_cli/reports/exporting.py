@@ -18,14 +18,16 @@ Batches = Iterable[tuple[Ints, Floats]]  # rows' positions, and their log-probab
 
 
 def write_npy(sink: BinaryIO, batches: Batches, n_rows: int, state: State, what: str) -> None:
-    shape = (n_rows, state.n_classes) if what == "probabilities" else (n_rows,)
+    shape = (n_rows, state.width) if what == "probabilities" else (n_rows,)
     dtype = "<i8" if what == "predictions" else "<f4"
     np.lib.format.write_array_header_1_0(sink, {"descr": dtype, "fortran_order": False, "shape": shape})
     for _, log_probs in batches:
         if what == "predictions":
             values = state.columns[log_probs.argmax(axis=1)]
         else:
-            values = np.exp(log_probs if what == "probabilities" else log_probs.max(axis=1))
+            values = np.exp(
+                state.at_full_width(log_probs) if what == "probabilities" else log_probs.max(axis=1)
+            )
         sink.write(values.astype(dtype).tobytes())
 
 
@@ -50,7 +52,7 @@ def write_csv(sink: BinaryIO, batches: Batches, file: LogitFile, state: State, w
 def _rows(
     batches: Batches, file: LogitFile, state: State, what: str
 ) -> Iterator[tuple[dict[str, Any], list[float]]]:
-    named = not all(map(str.isdecimal, state.names))
+    named = state.names != [str(column) for column in state.columns]
     for rows, log_probs in batches:
         ids, labels = file.index.sample_id[rows].tolist(), file.index.label[rows].tolist()
         for sample_id, label, values in zip(ids, labels, log_probs, strict=True):

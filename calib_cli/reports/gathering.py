@@ -85,9 +85,6 @@ def _results_of(
     calibrating = Calibrating(file, request.fitting)
     names = _papers_methods(calibrating, request.scoring) if request.papers_methods else request.methods
     treatments = choose_treatments(calibrating, names, request.saved)
-    if request.saved is not None and names:  # it may share its name with a method that is fitted now
-        settings = ",".join(filter(None, [treatments[-1].settings, "saved"]))
-        treatments[-1] = replace(treatments[-1], settings=settings)
     share = 1 / len(calibrating.file.states)
     return evaluate_file(calibrating, treatments, request.scoring, detail, lambda: advance(share))
 

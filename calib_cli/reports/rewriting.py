@@ -5,14 +5,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from ..arrays import Floats
 from ..calibrating import Calibrating, Treatment
 from ..calibrators.evidence import Outputs
 from ..store.atomic import atomic_write
 from ..store.footer import Footer
-from ..store.reader import State
 from ..store.schema import Split
 from ..store.writer import writing
 from .protocol import Protocol
@@ -42,7 +38,7 @@ def rewrite(
                         before.add(state, batch.rows, batch.logits)
                     for fit, writer, scorer in zip(fits, writers, scorers, strict=True):
                         logits = fit.log_probs(outputs) if fit.steps else batch.logits
-                        writer.write(index, _at_full_width(logits, state), batch.features)
+                        writer.write(index, state.at_full_width(logits), batch.features)
                         if split == Split.TEST:
                             scorer.add(state, batch.rows, logits)
             for scorer in (before, *scorers):
@@ -53,15 +49,6 @@ def rewrite(
     return before.states, [scorer.states for scorer in scorers]
 
 
-def _at_full_width(values: Floats, state: State, fill: float = -np.inf) -> Floats:
-    """Put the classes seen back in their stored columns, so that labels keep their meaning."""
-    if state.n_classes == state.width:
-        return values
-    wide = np.full((*values.shape[:-1], state.width), fill, values.dtype)
-    wide[..., state.columns] = values
-    return wide
-
-
 def _footer(calibrating: Calibrating, treatment: Treatment) -> Footer:
     """States what the input left to be inferred, since the rows that it was inferred from may be gone."""
     file = calibrating.file
@@ -69,7 +56,7 @@ def _footer(calibrating: Calibrating, treatment: Treatment) -> Footer:
         file.footer,
         class_origin=file.class_origin.tolist(),
         class_counts={
-            state.number: None if state.counts is None else _at_full_width(state.counts, state, 0).tolist()
+            state.number: None if state.counts is None else state.at_full_width(state.counts, 0).tolist()
             for state in file.states
         },
         history=calibrating.history(treatment),

@@ -26,6 +26,8 @@ def choose_treatments(
 ) -> list[Treatment]:
     """The file as it is, if nothing is asked for. Methods are fitted only on raw files."""
     file = calibrating.file
+    if saved is not None:
+        calibrating.spare_fitted_rows(saved)
     if saved is not None and not names:
         return [calibrating.saved_treatment(saved)]
     treatments = [] if saved is None else [calibrating.saved_treatment(saved)]

@@ -36,3 +36,14 @@ def class_origin_from_sizes(sizes: str, n_classes: int) -> Ints:
     steps = [int(part) for part in parts]
     ends = np.cumsum(steps + steps[-1:] * n_classes)
     return np.searchsorted(ends, np.arange(n_classes), side="right")
+
+
+def only_state_of(index: RowIndex, class_origin: Ints, unnumbered: bool) -> int:
+    """The number of a file's only state, where that is 0 by default: the latest origin that it learned from.
+
+    Test rows may be of classes yet to come, so they count only if nothing else numbers the state.
+    """
+    labelled = index.label != UNLABELLED
+    learned = labelled & (index.split != Split.TEST)
+    witnesses = labelled if unnumbered and not learned.any() else learned
+    return int(class_origin[index.label[witnesses]].max(initial=0))

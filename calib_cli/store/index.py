@@ -46,6 +46,9 @@ class RowIndex:
 
     def check_ids_are_unique(self) -> None:
         group = self.state * len(Split) + self.split
+        steps = np.diff(group)
+        if (steps >= 0).all() and ((np.diff(self.sample_id) > 0) | (steps > 0)).all():
+            return  # ascending ids are distinct, which spares the sort
         order = np.lexsort((self.sample_id, group))
         repeats = np.flatnonzero((np.diff(self.sample_id[order]) == 0) & (np.diff(group[order]) == 0))
         if repeats.size:
@@ -132,8 +135,10 @@ def _categories(table: pa.Table, name: str) -> tuple[list[str], Ints]:
         raise InputError(f"column '{name}' has {column.null_count} empty cells. Fill them in, or drop it.")
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
-    used, codes = np.unique(to_numpy(column.indices), return_inverse=True)
-    return [str(column.dictionary[int(code)].as_py()) for code in used], codes
+    codes = to_numpy(column.indices)
+    is_used = np.bincount(codes) > 0  # a category may have outlived its rows
+    names = [str(column.dictionary[code].as_py()) for code in np.flatnonzero(is_used).tolist()]
+    return names, codes if is_used.all() else (is_used.cumsum() - 1)[codes]
 
 
 def _splits(table: pa.Table) -> Ints:

@@ -1,6 +1,7 @@
 """Reading a logit file: the states, rows and columns asked for, in bounded batches."""
 
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +11,9 @@ import numpy as np
 
 from ..arrays import UNLABELLED, Floats, Ints, Mask, as_per_class, check_features, check_logits
 from ..errors import InputError, concerning
-from ..notices import warn
-from .arrival import class_origin_from_sizes, infer_class_origin
-from .footer import Footer, was_altered
-from .index import COLUMNS, RowIndex, read_index, read_method
+from .footer import Footer
+from .head import read_head, width_at
+from .index import RowIndex
 from .parquet import ParquetSource
 from .schema import Split
 
@@ -45,6 +45,14 @@ class State:
     def index_of(self, rows: Ints) -> RowIndex:
         return self.index.take(np.searchsorted(self.rows, rows))
 
+    def at_full_width(self, values: Floats, fill: float = -np.inf) -> Floats:
+        """Put the classes seen back in their stored columns, so that labels keep their meaning."""
+        if self.n_classes == self.width:
+            return values
+        wide = np.full((*values.shape[:-1], self.width), fill, values.dtype)
+        wide[..., self.columns] = values
+        return wide
+
     def rows_of(self, split: Split) -> Ints:
         return self.rows[np.equal(self.index.split, split)]
 
@@ -59,6 +67,7 @@ class LogitFile:
     index: RowIndex = field(repr=False)
     class_origin: Ints = field(repr=False)
     _sources: Sequence[ParquetSource] = field(repr=False)
+    overrides: tuple[str, ...] = ()  # what the user replaced, which results are named for
 
     @classmethod
     def open(
@@ -68,15 +77,10 @@ class LogitFile:
         name = name or os.fspath(paths[0])
         with concerning(name):
             sources = [ParquetSource(Path(path)) for path in paths]
-            footer, index, method = _read_heads(sources)
-            if any(was_altered(source.metadata) for source in sources):
-                warn(f"{name}: its footer was edited or damaged after calib wrote it. Check `calib inspect`.")
-            if not footer.complete:
-                warn(f"{name}: it holds only the first states of a run that had not finished.")
-            footer = replace(footer, widths=_widths(sources, footer, index))
-            _check_labels(index, footer)
-            class_origin = _class_origin(footer, index, classes_per_state)
-            return cls(name, method, footer, index.with_origins_from(class_origin), class_origin, sources)
+            footer, index, method, class_origin = read_head(name, sources, classes_per_state)
+            overridden = classes_per_state and footer.class_origin not in (None, class_origin.tolist())
+            overrides = (f"classes_per_state={classes_per_state}",) if overridden else ()
+            return cls(name, method, footer, index, class_origin, sources, overrides)
 
     @property
     def has_features(self) -> bool:
@@ -98,10 +102,11 @@ class LogitFile:
 
     def with_counts(self, counts: Floats) -> "LogitFile":
         """The same file with these class counts in every state."""
-        checked = as_per_class(counts, "the counts", len(self.class_origin)).tolist()
-        return replace(
-            self, footer=replace(self.footer, class_counts=dict.fromkeys(self.footer.widths, checked))
-        )
+        checked = as_per_class(counts, "the counts", len(self.class_origin))
+        footer = replace(self.footer, class_counts=dict.fromkeys(self.footer.widths, checked.tolist()))
+        had_its_own = any(state.counts is not None for state in self.states)
+        override = (f"counts={zlib.crc32(checked.tobytes()):08x}",) if had_its_own else ()
+        return replace(self, footer=footer, overrides=self.overrides + override)
 
     def only(self, numbers: Sequence[int]) -> "LogitFile":
         """The same file with just these states."""
@@ -131,7 +136,7 @@ class LogitFile:
         with concerning(self.name):
             for source in self._sources:
                 source.require_vectors("features")
-            return _width_at(self._sources, "features", int(state.rows[0]))
+            return width_at(self._sources, "features", int(state.rows[0]))
 
     def _matrices(self, rows: Ints, widths: dict[str, int]) -> Iterator[tuple[Ints, dict[str, Floats]]]:
         start = 0
@@ -160,78 +165,11 @@ class LogitFile:
             width=width,
             columns=columns,
             names=[names[column] for column in columns],
-            is_new=self.class_origin[columns] == number,
+            is_new=self.class_origin[columns] == self.class_origin[columns].max(),
             counts=_counts(self.footer.class_counts.get(number), columns, index),
             rows=rows,
             index=index,
         )
-
-
-def _read_heads(sources: Sequence[ParquetSource]) -> tuple[Footer, RowIndex, str]:
-    footers = [Footer.from_metadata(source.metadata) for source in sources]
-    for source in sources:
-        source.require_vectors("logits")
-        if source.n_rows == 0:
-            raise InputError("the file is empty: it has no rows. Make it again.")
-    tables = [source.table(COLUMNS) for source in sources]
-    index = RowIndex.concatenate([read_index(t, s.n_rows) for t, s in zip(tables, sources, strict=True)])
-    index.check_ids_are_unique()
-    footer = replace(
-        footers[-1],
-        class_counts={state: counts for part in footers for state, counts in part.class_counts.items()},
-        widths={state: width for part in footers for state, width in part.widths.items()},
-    )
-    return footer, index, read_method(tables[0])
-
-
-def _widths(sources: Sequence[ParquetSource], footer: Footer, index: RowIndex) -> dict[int, int]:
-    """The width of each state that has rows. The footer spares reading it, where it is plausible."""
-    numbers, first_rows = np.unique(index.state, return_index=True)
-    most = len(footer.class_origin or ())
-    return {
-        state: footer.widths[state]
-        if 0 < footer.widths.get(state, 0) <= most
-        else _width_at(sources, "logits", row)
-        for state, row in zip(numbers.tolist(), first_rows.tolist(), strict=True)
-    }
-
-
-def _width_at(sources: Sequence[ParquetSource], column: str, row: int) -> int:
-    ends = np.cumsum([source.n_rows for source in sources])
-    part = int(np.searchsorted(ends, row, side="right"))
-    width = sources[part].width(column, row - int(ends[part]) + sources[part].n_rows)
-    if width == 0:
-        raise InputError(f"row {row}: '{column}' is empty. Remove such rows.")
-    return width
-
-
-def _check_labels(index: RowIndex, footer: Footer) -> None:
-    widths = np.zeros(max(footer.widths) + 1, np.int64)
-    widths[list(footer.widths)] = list(footer.widths.values())
-    # A test row may belong to a class that only a later, wider state knows.
-    n_classes = max(widths.max(), len(footer.class_origin or ()))
-    limit = np.where(index.split == Split.TEST, n_classes, widths[index.state])
-    broken = np.flatnonzero((index.label < UNLABELLED) | (index.label >= limit))
-    if broken.size:
-        row = broken[0]
-        raise InputError(
-            f"row {row}: label {index.label[row]} is out of range for {limit[row]} classes. "
-            "Labels count from 0; if yours count from 1, use `calib import --label-base 1`."
-        )
-
-
-def _class_origin(footer: Footer, index: RowIndex, classes_per_state: str | None) -> Ints:
-    n_classes = max(footer.widths.values())
-    if classes_per_state is not None:
-        return class_origin_from_sizes(classes_per_state, n_classes)
-    if footer.class_origin is None:
-        return infer_class_origin(index, n_classes)
-    if len(footer.class_origin) < n_classes:
-        raise InputError(
-            f"its footer knows {len(footer.class_origin)} classes, but its rows have {n_classes} logits. "
-            "Write the file without its footer, or make it again."
-        )
-    return np.array(footer.class_origin)
 
 
 def _counts(stated: list[float] | None, columns: Ints, index: RowIndex) -> Floats | None:

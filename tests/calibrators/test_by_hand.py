@@ -80,8 +80,8 @@ def test_nem_is_a_softmax_of_negative_squared_distances():
     assert fitted.diagnostics[0]["details"]["temperature"] == pytest.approx(2 / LN3)
     squares = np.array([0.4**2 + 0.8**2, 0.6**2 + 0.2**2])  # from (0.6, 0.8)
     assert fitted.predict_proba([[9.0, 0]], [[3, 4]])[0] == pytest.approx(softmax(-squares * LN3 / 2))
-    paper = fitted.log_probs(Outputs(np.zeros((1, 2)), np.array([[3.0, 4]])), paper=True)
-    assert np.exp(paper[0]) == pytest.approx(softmax(squares**-0.5))
+    paper = fitted.logits(Outputs(np.zeros((1, 2)), np.array([[3.0, 4]])), paper=True)
+    assert softmax(paper[0]) == pytest.approx(softmax(squares**-0.5))
 
 
 def test_bal_without_a_ridge_reaches_the_balanced_frequencies():
@@ -159,9 +159,9 @@ def test_a_chain_fits_each_step_on_the_one_before():
 def test_paper_confidence_is_a_second_softmax():
     outputs = Outputs(np.log([[0.2, 0.8]]))
     th = calib.fit("th", outputs.logits, [0], counts=[10, 40])
-    assert np.exp(th.log_probs(outputs, paper=True))[0] == pytest.approx(softmax([0.2 / 0.2, 0.8 / 0.8]))
+    assert softmax(th.logits(outputs, paper=True)[0]) == pytest.approx(softmax([0.2 / 0.2, 0.8 / 0.8]))
     iso = calib.fit("iso", 5 * np.eye(3), [0, 1, 2])
-    assert np.exp(iso.log_probs(Outputs(np.array([[5, 2.5, 0]])), paper=True))[0] == pytest.approx(
+    assert softmax(iso.logits(Outputs(np.array([[5, 2.5, 0]])), paper=True)[0]) == pytest.approx(
         softmax([1, 0.5, 0])
     )
 

@@ -6,6 +6,7 @@ import pytest
 
 import calib_cli
 from calib_cli.calibrators.registry import CALIBRATORS
+from calib_cli.numerics import spill
 from tests.made_up import numbers, rewrite
 
 pytestmark = pytest.mark.parametrize("method", list(CALIBRATORS))
@@ -83,9 +84,10 @@ def test_independent_of_batch_size(method):
     assert np.concatenate(pieces) == pytest.approx(predict(fitted), rel=1e-5, abs=1e-5)
 
 
-def test_masked_classes_keep_probability_zero(method):
+@pytest.mark.parametrize("mask", [-np.inf, np.finfo(np.float32).min, -1e9])
+def test_masked_classes_keep_probability_zero(method, mask):
     logits, labels, features = problem()
-    logits[::3, 2] = -np.inf
+    logits[::3, 2] = mask
     probabilities = fit(method, logits, labels, features).predict_proba(logits, features)
     assert (probabilities[::3, 2] == 0).all()
     assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
@@ -123,6 +125,13 @@ def test_independent_of_test_labels_and_origins(method, calib, run_file):
     one, two = map(pd.read_parquet, calib("apply", "-m", method, run_file, other).paths)
     assert not one.label.equals(two.label)
     assert np.array_equal(np.concatenate(one.logits), np.concatenate(two.logits))
+
+
+def test_rows_too_many_for_memory_give_the_same_fit(method, calib, run_file, monkeypatch):
+    command = ("report", run_file, "-m", method, "--format", "json")
+    expected = calib(*command).json
+    monkeypatch.setattr(spill, "MOST_BYTES_IN_MEMORY", 0)
+    assert calib(*command).json == expected
 
 
 def test_a_calibrated_file_gives_the_table_of_a_fit_in_memory(method, calib, run_file):

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import calib_cli
@@ -143,3 +144,34 @@ def test_a_users_own_calibrator(calib, run_file, monkeypatch):
     assert (refused.code, "--import" in refused.err) == (2, True)
     assert "own_idea" not in sys.modules  # neither file caused an import
     assert calib("report", run_file, "--calibrator", saved, "--import", "own_idea").code == 0
+
+
+def test_auto_without_its_history_may_have_corrected_the_prior(calib, run_file):
+    pd.read_parquet(calib("apply", run_file).paths[0]).to_parquet(bare := run_file.with_name("bare.parquet"))
+    assert "second time" in calib("apply", bare, "-m", "th").err
+
+
+@pytest.mark.parametrize(
+    ("fit", "error", "message"),
+    [
+        (lambda evidence: None, calib_cli.InputError, "must return a calib.Fitted"),
+        (lambda evidence: calib_cli.Affine(bias=np.full(3, np.nan)), calib_cli.InputError, "gives NaN"),
+        (lambda evidence: evidence.logits.fill(0), ValueError, "read-only"),
+    ],
+)
+def test_mistakes_in_a_users_calibrator(fit, error, message):
+    with pytest.raises(error, match=message):
+        calib_cli.fit(
+            type("Mine", (calib_cli.Calibrator,), {"fit": staticmethod(fit)})(), *overconfident(9, 3)
+        )
+
+
+def test_counts_in_a_series_go_by_class_and_th_needs_no_labels():
+    fitted = calib_cli.fit("th", [[0.5, 0.5]], counts=pd.Series([1, 1, 1, 0]).value_counts())
+    assert fitted.predict_proba([[0.5, 0.5]])[0] == pytest.approx([0.75, 0.25])
+
+
+def test_labels_that_may_count_from_one_are_questioned():
+    logits, labels = overconfident(100, 4)
+    with pytest.warns(calib_cli.CalibWarning, match="subtract 1"):
+        calib_cli.evaluate(logits[labels < 3], labels[labels < 3] + 1)

@@ -133,3 +133,24 @@ def test_a_damaged_file_is_refused_or_still_gives_a_distribution(chain, data):
         refusal = None
         assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
     assert refusal is None or refusal.startswith(str(path))
+
+
+def test_numeric_class_names_in_another_order_are_refused_and_exported(calib, tmp_path):
+    calib_cli.fit("vs", *overconfident(50, 3), class_names=[4, 6, 3]).save(saved := tmp_path / "cal.json")
+    path = plain_file(tmp_path / "new.parquet", [[0, 0, 1.0]], class_names=[4, 9, 6])
+    assert "the class '9' where the calibrator has '6'" in calib("apply", path, "--calibrator", saved).err
+    assert calib("export", path, "--format", "jsonl").json["predicted_name"] == "6"
+
+
+def test_it_is_never_scored_on_test_rows_that_it_was_fitted_on(calib, run_file):
+    flags = ["-m", "vs+mem", "--holdout", 0.5, "--seed", 3]
+    (saved,) = calib("fit", run_file, *flags, "-o", run_file.with_name("cal.json")).paths
+    honest = calib("report", run_file, *flags, "--protocol", "single", "--format", "json").json[0]
+    (found,) = calib("report", run_file, "--calibrator", saved, "--format", "json").json
+    assert (found["rows"], found["nll"]) == (honest["rows"], honest["nll"])
+    assert calib("report", run_file, "--calibrator", saved, "--holdout", 0.1).code == 2
+
+
+def test_its_result_does_not_replace_that_of_a_new_fit(calib, run_file):
+    (saved,) = calib("fit", run_file, "-m", "ts", "-o", run_file.with_name("cal.json")).paths
+    assert calib("apply", run_file, "--calibrator", saved).paths[0].name == "logits.ts.saved.parquet"

@@ -176,3 +176,16 @@ def test_the_python_report_matches_the_command(calib, run_file):
     assert frame.to_dict("records") == printed
     with pytest.raises(calib_cli.InputError, match="Did you mean 'bins'"):
         calib_cli.report(run_file, bin=7)
+
+
+def test_counts_that_replace_a_files_own_enter_the_name(calib, run_file):
+    (counts := run_file.with_name("counts.txt")).write_text("1\n2\n3\n4\n5\n6\n")
+    assert (
+        calib("apply", run_file, "-m", "th", "--counts", counts).paths[0].name.startswith("logits.th.counts=")
+    )
+
+
+def test_the_python_report_takes_numbers_and_refuses_arrays_for_files(run_file):
+    assert len(calib_cli.report(run_file, "vs", classes_per_state=2, set="vs.ridge=1", bins=np.int64(5))) == 1
+    with pytest.raises(calib_cli.InputError, match="counts must be the path of a file"):
+        calib_cli.report(run_file, counts=[1, 2])

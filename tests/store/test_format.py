@@ -101,3 +101,31 @@ def test_a_full_width_head_in_any_class_order_equals_a_growing_one(calib, tmp_pa
     written = calib("apply", wide, "-m", "raw,th,ts+rc").paths
     for one, two in zip(expected, calib("report", *written, "--format", "json").json, strict=True):
         assert numbers(two) == pytest.approx(numbers(one), abs=1e-5)
+
+
+@pytest.mark.parametrize("columns", [["split", "label", "origin", "logits"], ["split", "label", "logits"]])
+def test_one_state_without_its_number_keeps_all_its_classes(calib, run_file, columns):
+    pd.read_parquet(run_file).query("state == 2")[columns].to_parquet(
+        cut := run_file.with_name("cut.parquet")
+    )
+    flags = ["-m", "raw,bic+current", "--protocol", "single", "--format", "json"]
+    found = calib("report", cut, *flags, *([] if "origin" in columns else ["--classes-per-state", 2])).json
+    keys = ("rows", "accuracy", "old_accuracy")
+    assert [[r[k] for k in keys] for r in found] == [
+        [r[k] for k in keys] for r in calib("report", run_file, *flags).json
+    ]
+
+
+def test_rows_that_the_last_state_leaves_out_are_counted(calib, tmp_path):
+    with Recorder(path := tmp_path / "a.parquet", class_origin=[0, 0, 1]) as recorder:
+        recorder.add(logits=np.eye(3), labels=[0, 1, 2])
+    assert "left out 1 row of classes that arrive after its last state, 0" in calib("report", path).err
+
+
+def test_states_may_be_counted_from_one(calib, run_file):
+    frame = pd.read_parquet(run_file)
+    frame.assign(state=frame.state + 1).to_parquet(shifted := run_file.with_name("shifted.parquet"))
+    ours, theirs = (
+        calib("report", path, "-m", "mb", "--format", "json").json[0] for path in (run_file, shifted)
+    )
+    assert theirs["nll"] == ours["nll"]

@@ -1,0 +1,121 @@
+"""Everything about a file but its logits and features: read, checked, and completed with the defaults."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import UNLABELLED, Ints
+from ..errors import InputError
+from ..notices import counted, warn
+from .arrival import class_origin_from_sizes, infer_class_origin, only_state_of
+from .footer import Footer, was_altered
+from .index import COLUMNS, RowIndex, read_index, read_method
+from .parquet import ParquetSource
+from .schema import Split
+
+
+def read_head(
+    name: str, sources: Sequence[ParquetSource], classes_per_state: str | None
+) -> tuple[Footer, RowIndex, str, Ints]:
+    """The footer, the small columns, the method, and the state in which each class arrived."""
+    footer, index, method = _read_parts(sources)
+    if any(was_altered(source.metadata) for source in sources):
+        warn(f"{name}: its footer was edited or damaged after calib wrote it. Check `calib inspect`.")
+    if not footer.complete:
+        warn(f"{name}: it holds only the first states of a run that had not finished.")
+    footer = replace(footer, widths=_widths(sources, footer, index))
+    _check_labels(index, footer)
+    class_origin = _class_origin(footer, index, classes_per_state)
+    index = index.with_origins_from(class_origin)
+    if list(footer.widths) == [0]:
+        unnumbered = classes_per_state is not None or "state" not in sources[0].columns
+        footer, index = _renumbered(footer, index, only_state_of(index, class_origin, unnumbered))
+    _warn_of_strays(name, index, class_origin)
+    return footer, index, method, class_origin
+
+
+def _read_parts(sources: Sequence[ParquetSource]) -> tuple[Footer, RowIndex, str]:
+    footers = [Footer.from_metadata(source.metadata) for source in sources]
+    for source in sources:
+        source.require_vectors("logits")
+        if source.n_rows == 0:
+            raise InputError("the file is empty: it has no rows. Make it again.")
+    tables = [source.table(COLUMNS) for source in sources]
+    index = RowIndex.concatenate([read_index(t, s.n_rows) for t, s in zip(tables, sources, strict=True)])
+    index.check_ids_are_unique()
+    footer = replace(
+        footers[-1],
+        class_counts={state: counts for part in footers for state, counts in part.class_counts.items()},
+        widths={state: width for part in footers for state, width in part.widths.items()},
+    )
+    return footer, index, read_method(tables[0])
+
+
+def _widths(sources: Sequence[ParquetSource], footer: Footer, index: RowIndex) -> dict[int, int]:
+    """The width of each state that has rows. The footer spares reading it, where it is plausible."""
+    numbers, first_rows = np.unique(index.state, return_index=True)
+    most = len(footer.class_origin or ())
+    return {
+        state: footer.widths[state]
+        if 0 < footer.widths.get(state, 0) <= most
+        else width_at(sources, "logits", row)
+        for state, row in zip(numbers.tolist(), first_rows.tolist(), strict=True)
+    }
+
+
+def width_at(sources: Sequence[ParquetSource], column: str, row: int) -> int:
+    ends = np.cumsum([source.n_rows for source in sources])
+    part = int(np.searchsorted(ends, row, side="right"))
+    width = sources[part].width(column, row - int(ends[part]) + sources[part].n_rows)
+    if width == 0:
+        raise InputError(f"row {row}: '{column}' is empty. Remove such rows.")
+    return width
+
+
+def _check_labels(index: RowIndex, footer: Footer) -> None:
+    widths = np.zeros(max(footer.widths) + 1, np.int64)
+    widths[list(footer.widths)] = list(footer.widths.values())
+    # A test row may belong to a class that only a later, wider state knows.
+    n_classes = max(widths.max(), len(footer.class_origin or ()))
+    limit = np.where(index.split == Split.TEST, n_classes, widths[index.state])
+    broken = np.flatnonzero((index.label < UNLABELLED) | (index.label >= limit))
+    if broken.size:
+        row = broken[0]
+        raise InputError(
+            f"row {row}: label {index.label[row]} is out of range for {limit[row]} classes. "
+            "Labels count from 0; if yours count from 1, use `calib import --label-base 1`."
+        )
+
+
+def _class_origin(footer: Footer, index: RowIndex, classes_per_state: str | None) -> Ints:
+    n_classes = max(footer.widths.values())
+    if classes_per_state is not None:
+        return class_origin_from_sizes(classes_per_state, n_classes)
+    if footer.class_origin is None:
+        return infer_class_origin(index, n_classes)
+    if len(footer.class_origin) < n_classes:
+        raise InputError(
+            f"its footer knows {len(footer.class_origin)} classes, but its rows have {n_classes} logits. "
+            "Write the file without its footer, or make it again."
+        )
+    return np.array(footer.class_origin)
+
+
+def _renumbered(footer: Footer, index: RowIndex, number: int) -> tuple[Footer, RowIndex]:
+    """A file's only state, called `number` rather than 0."""
+    moved = replace(
+        footer, widths={number: footer.widths[0]}, class_counts={number: footer.class_counts.get(0)}
+    )
+    return moved, replace(index, state=index.state + number)
+
+
+def _warn_of_strays(name: str, index: RowIndex, class_origin: Ints) -> None:
+    """Earlier states may well have scored classes yet to come. In the last, that is more likely a mistake."""
+    last = index.state.max()
+    labels = index.label[(index.state == last) & (index.label != UNLABELLED)]
+    if strays := np.count_nonzero(class_origin[labels] > last):
+        warn(
+            f"{name}: left out {counted(int(strays), 'row')} of classes that arrive after its last state, "
+            f"{last}. If the model has seen them, correct the 'state' column or --classes-per-state."
+        )
