@@ -132,10 +132,10 @@ def as_per_class(values: Any, what: str, n_classes: int | None = None) -> NDArra
     """One finite, non-negative number a class. A mapping or a pandas Series goes by its keys."""
     if hasattr(values, "items"):
         by_class = dict(values.items())
-        classes = range(n_classes or len(by_class))
-        if not set(by_class) <= set(classes):
+        indices = range(n_classes or len(by_class))
+        if not set(by_class) <= set(indices):
             raise InputError(f"{what} must be keyed by class index. Give a list in the order of the columns.")
-        values = [by_class.get(index, 0) for index in classes]
+        values = [by_class.get(index, 0) for index in indices]
     numbers = as_array(values, what).astype(np.float64)
     if numbers.ndim != 1 or n_classes not in (None, len(numbers)):
         classes = "class" if n_classes is None else f"of the {n_classes} classes"
