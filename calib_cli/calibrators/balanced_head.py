@@ -18,6 +18,7 @@ class BalancedHead(Calibrator):
 
     ridge: float = at_least(0, default=0.1)
     max_iterations: int = at_least(1, default=200)
+    tolerance: float = at_least(0, default=1e-6)
 
     def working_bytes(self, n_classes: int, n_features: int) -> int:
         return BYTES_A_PARAMETER * n_classes * n_features + 8 * 4 * n_features**2
@@ -32,7 +33,12 @@ class BalancedHead(Calibrator):
         _, axes = np.linalg.eigh(moments.astype(np.float64))
         rotated = features @ axes.astype(features.dtype)
         found, convergence = fit_correction(
-            evidence.logits, evidence.targets, ridges, inputs=rotated, max_iterations=self.max_iterations
+            evidence.logits,
+            evidence.targets,
+            ridges,
+            inputs=rotated,
+            max_iterations=self.max_iterations,
+            tolerance=self.tolerance,
         )
         return Affine(
             bias=found.bias, head=np.asarray(found.matrix) @ axes.T, diagnostics=Diagnostics(convergence)

@@ -12,7 +12,6 @@ from .softmax import Targets
 
 _HISTORY = 10
 _MATRIX_BLOCK_ROWS = 1024  # a block's gradient is as large as M, so it must cover many rows
-_TOLERANCE = 1e-8  # on the relative decrease of the loss in one iteration
 BYTES_A_PARAMETER = 8 * (2 * _HISTORY + 20)  # L-BFGS's history and work arrays, and ours
 
 
@@ -33,9 +32,18 @@ class Correction:
 
 
 def fit_correction(
-    logits: Floats, targets: Targets, ridges: Ridges, *, inputs: Floats | None = None, max_iterations: int
+    logits: Floats,
+    targets: Targets,
+    ridges: Ridges,
+    *,
+    inputs: Floats | None = None,
+    max_iterations: int,
+    tolerance: float = 1e-8,
 ) -> tuple[Correction, Convergence]:
-    """u is `inputs`, or else x itself, in which case v stands in for the diagonal of M."""
+    """u is `inputs`, or else x itself, in which case v stands in for the diagonal of M.
+
+    It stops when an iteration lowers the loss by less than `tolerance`.
+    """
     from scipy.optimize import minimize
 
     problem = _Problem(logits, targets, ridges, inputs)
@@ -50,7 +58,7 @@ def fit_correction(
         pull = problem.ridges * theta
         return loss + float(np.einsum("i,i", pull, theta)), (gradient + 2 * pull) * unit
 
-    options = {"maxiter": max_iterations, "maxcor": _HISTORY, "ftol": _TOLERANCE, "gtol": 1e-7}
+    options = {"maxiter": max_iterations, "maxcor": _HISTORY, "ftol": tolerance, "gtol": 1e-7}
     with one_blas_thread():  # idle BLAS threads spin, on the cores that the blocks need
         result = minimize(objective, zero, jac=True, method="L-BFGS-B", options=options)
     # A line search that fails has run into the rounding of float32, which is as far as any fit can go.

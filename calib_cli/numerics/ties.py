@@ -1,22 +1,32 @@
 """Breaking ties in a way that survives storage as float32."""
 
+import math
+
 import numpy as np
 
-from ..arrays import Floats
-from .blocks import Vector
+from ..arrays import Floats, Ints
 
 _GAP = 4 * float(np.finfo(np.float32).eps)  # relative; leaves room for the rounding of a later softmax
 
 
-def break_ties(scores: Floats, by: Floats) -> Vector:
-    """`scores`, with equal values in a row moved just apart in the order of `by`."""
-    second = np.argsort(-by, axis=1)
-    first = np.argsort(-np.take_along_axis(scores, second, axis=1), axis=1, kind="stable")
-    order = np.take_along_axis(second, first, axis=1)
-    ranked = np.take_along_axis(scores, order, axis=1).astype(np.float64)
+def break_ties(scores: Floats, by: Floats) -> Floats:
+    """`scores`, with values of a row that are equal as float32 moved just apart, in the order of `by`."""
+    single = scores.astype(np.float32)
+    ascending = np.sort(single, axis=1)
+    tied = np.flatnonzero((ascending[:, 1:] == ascending[:, :-1]).any(axis=1))
+    ranked = ascending[tied, ::-1]
     # Normalising can move a score by up to log K, and its rounding error grows with it.
-    gaps = _GAP * (np.abs(ranked[:, 1:]) + np.log(2 * scores.shape[1]))
+    gaps = _GAP * (np.abs(ranked[:, 1:]) + math.log(2 * scores.shape[1]))
     ranked[:, 1:] -= np.cumsum(gaps * (ranked[:, :-1] - ranked[:, 1:] < gaps), axis=1)
-    result = np.empty_like(ranked)
-    np.put_along_axis(result, order, ranked, axis=1)
+    # One sort of two keys packed into an integer is several times faster than `lexsort`.
+    keys = (_sortable(single[tied]) << 32) + _sortable(by[tied].astype(np.float32))
+    result = scores.copy()
+    result[tied[:, None], np.argsort(keys, axis=1)[:, ::-1]] = ranked
     return result
+
+
+def _sortable(values: Floats) -> Ints:
+    """Integers within 32 bits that are ordered as the float32 values are, with -0 equal to 0."""
+    bits = (values + np.float32(0)).view(np.int32)
+    ordered: Ints = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+    return ordered

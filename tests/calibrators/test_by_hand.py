@@ -94,7 +94,7 @@ def test_bal_without_a_ridge_reaches_the_balanced_frequencies():
         features=features,
         prior="uniform",
         kind="logits",
-        settings={"bal.ridge": 0},
+        settings={"bal.ridge": 0, "bal.tolerance": 1e-9},
     )
     assert fitted.predict_proba([[0.0, 1.0]] * 2, [[0], [1]], kind="logits")[:, 0] == pytest.approx(
         [2 / 3, 1 / 3], abs=1e-3
