@@ -1,0 +1,1 @@
+"""calib beside its peers, in one run on the same data. `make bench` runs them all."""

@@ -1,0 +1,32 @@
+"""python -m benchmarks [fits] [commands] [training] [images]"""
+
+import argparse
+import platform
+import tempfile
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from calib_cli.parallel import thread_count
+
+PARTS = ["fits", "commands", "training", "images"]
+
+parser = argparse.ArgumentParser(description="Measure calib beside its peers. Run it on an idle machine.")
+parser.add_argument("parts", nargs="*", default=PARTS, help=f"of {', '.join(PARTS)}; by default all")
+parser.add_argument("--methods", default="ts,pl,iso,svs,vs,ms,sms,blend", help="the calibrators to fit")
+parser.add_argument("--logits", type=Path, help="holds densenet40_cifar10/ and resnet20_cifar100/")
+parser.add_argument("--scratch", type=Path, help="keeps the generated files, about 10 GB, for another run")
+arguments = parser.parse_args()
+
+libraries = ", ".join(
+    f"{name} {version(name)}" for name in ("numpy", "pyarrow", "scikit-learn", "probmetrics")
+)
+print(f"{platform.machine()}, {thread_count()} threads, Python {platform.python_version()}, {libraries}")
+with tempfile.TemporaryDirectory(prefix="calib-bench-") as temporary:
+    scratch = arguments.scratch or Path(temporary)
+    scratch.mkdir(parents=True, exist_ok=True)
+    for part in arguments.parts:
+        if part not in PARTS:
+            parser.error(f"there is no part '{part}'")
+        given = (arguments.logits, arguments.methods.split(",")) if part == "fits" else (scratch,)
+        import_module(f"benchmarks.{part}").run(*given)

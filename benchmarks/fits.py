@@ -1,0 +1,127 @@
+"""Fitting one calibrator, beside scikit-learn and probmetrics."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from probmetrics.calibrators import MatrixScalingCalibrator, VectorScalingCalibrator, get_calibrator
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+
+import calib_cli as calib
+from calib_cli.arrays import Floats, Ints
+from calib_cli.numerics.blocks import for_blocks
+
+from .made_up import classifier_logits
+from .measuring import best_time, print_table, seconds
+
+Data = tuple[Floats, Ints, Floats, Ints]  # logits and labels to fit on, then held-out ones
+Peer = tuple[str, Callable[[], Any], Callable[[Floats], Floats]]  # name, unfitted model, its input
+
+HEADER = ["Method", "calib", "In exp passes", "Peer", "Peer's time", "Speed-up", "Held-out NLL, calib / peer"]
+
+
+class _Logits(ClassifierMixin, BaseEstimator):
+    """A classifier whose inputs are its logits."""
+
+    def fit(self, logits: Floats, labels: Ints) -> "_Logits":
+        self.classes_ = np.unique(labels)
+        return self
+
+    def decision_function(self, logits: Floats) -> Floats:
+        return logits
+
+    def predict(self, logits: Floats) -> Ints:
+        return logits.argmax(axis=1)
+
+
+def _peers(method: str, logits: Floats, labels: Ints) -> list[Peer]:
+    """Each gets the input it wants, made before its clock starts."""
+
+    def sklearn(name: str) -> Peer:
+        # One split over all rows, so that it predicts once and not for five folds.
+        frozen, rows = FrozenEstimator(_Logits().fit(logits, labels)), np.arange(len(labels))
+        return (
+            "scikit-learn",
+            partial(CalibratedClassifierCV, frozen, method=name, cv=[(rows, rows)]),
+            np.asarray,
+        )
+
+    def probmetrics(name: str) -> Peer:
+        return "probmetrics", partial(get_calibrator, name), partial(softmax, axis=1)
+
+    peers = {
+        "ts": [sklearn("temperature"), probmetrics("temp-scaling")],
+        "pl": [sklearn("sigmoid")],
+        "iso": [sklearn("isotonic")],
+        "svs": [probmetrics("svs")],
+        "vs": [("probmetrics", VectorScalingCalibrator, partial(softmax, axis=1))],
+        "ms": [("probmetrics", MatrixScalingCalibrator, partial(softmax, axis=1))],
+        "sms": [probmetrics("sms")],
+    }
+    if logits.shape[1] > 100 and method in ("ms", "sms"):
+        return []  # a million parameters take the peer many minutes
+    return peers.get(method, [])
+
+
+def _nll(probabilities: Floats, labels: Ints) -> float:
+    """With the floor that calib's iso and pl use, so that a peer's exact zeros cost it no more."""
+    return float(
+        -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-12)).mean(dtype=np.float64)
+    )
+
+
+def _rows(data: Data, methods: list[str]) -> Iterator[list[str]]:
+    logits, labels, unseen, unseen_labels = data
+    one_pass, _ = best_time(lambda: for_blocks(lambda block: np.exp(logits[block]), logits.shape), trials=20)
+    yield ["one pass of exp", seconds(one_pass), "1", "", "", "", ""]
+    for method in methods:
+        classes = np.arange(logits.shape[1])
+        extras = {"counts": classes + 100, "new_classes": classes[::10]} if method == "blend" else {}
+        ours, fitted = best_time(partial(calib.fit, method, logits, labels, **extras))
+        our_nll = _nll(fitted.predict_proba(unseen), unseen_labels)
+        row = [method, seconds(ours), f"{ours / one_pass:.0f}"]
+        results = []
+        for name, make, convert in _peers(method, logits, labels):
+            theirs, model = best_time(lambda make=make, x=convert(logits): make().fit(x, labels))  # noqa: B008
+            results.append((theirs, name, _nll(model.predict_proba(convert(unseen)), unseen_labels)))
+        if not results:
+            yield [*row, "none", "", "", f"{our_nll:.4f}"]
+            continue
+        theirs, name, their_nll = min(results)
+        speed_up = f"{theirs / ours:.1f}x" + (
+            "" if our_nll <= 1.001 * their_nll else " (void: lower quality)"
+        )
+        yield [*row, name, seconds(theirs), speed_up, f"{our_nll:.4f} / {their_nll:.4f}"]
+
+
+def run(logit_folder: Path | None, methods: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    cases = {
+        "25,000 x 1,000, generated": (
+            *classifier_logits(25_000, 1000, 1),
+            *classifier_logits(10_000, 1000, 2),
+        )
+    }
+    if logit_folder is not None:
+        with (logit_folder / "densenet40_cifar10/logits.p").open("rb") as file:
+            (logits, labels), (unseen, unseen_labels) = pickle.load(file)
+        cases["5,000 x 10, DenseNet-40 on CIFAR-10"] = logits, labels.ravel(), unseen, unseen_labels.ravel()
+        logits, labels = (
+            np.load(logit_folder / f"resnet20_cifar100/{name}.npy") for name in ("scores", "targets")
+        )
+        cases["5,000 x 100, ResNet-20 on CIFAR-100"] = (
+            logits[:5000],
+            labels[:5000],
+            logits[5000:],
+            labels[5000:],
+        )
+    for title, (logits, labels, unseen, unseen_labels) in cases.items():
+        data = logits.astype(np.float32), labels.astype(np.int64), unseen.astype(np.float32), unseen_labels
+        print_table(f"Fitting {title}", HEADER, _rows(data, methods))
