@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shutil
+import signal
 import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
@@ -20,6 +21,9 @@ from calib_cli.main import run
 from tests.made_up import record_run
 
 ROOT = Path(__file__).parents[1]
+
+# A shell makes background jobs ignore Ctrl-C. The processes that tests start inherit that, but not a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

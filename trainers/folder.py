@@ -124,5 +124,5 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{self.path} holds results, but no readable run.json that says of which run. "
-                "Choose another --out."
+                "Choose another --out, or remove it."
             ) from error

@@ -36,8 +36,6 @@ def here(tmp_path, monkeypatch):
 def start_sweep():
     """Starts `calib sweep`, and ends it even if the test fails. Its cells end with it."""
     with ExitStack() as stack:
-        # A shell makes background jobs ignore Ctrl-C. Children inherit that, but not a handler.
-        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
 
         def launch(*arguments):
             process = stack.enter_context(start("sweep", *arguments))
@@ -66,6 +64,16 @@ def test_a_failed_cell_is_named_and_finished_ones_are_skipped(calib, tmp_path):
     alone = calib("train", "--config", grid, "--lr", 0.01)
     assert (alone.out, "already finished" in alone.err) == (again.out, True)
     assert calib("report", "--tables", stdin=again.out).code == 0
+
+
+def test_a_cell_that_lost_its_run_json_fails_alone(calib, tmp_path):
+    (grid := tmp_path / "grid.toml").write_text(f"{GRID}epochs = 1\nseed = [0, 1]")
+    lost, whole = (calib("train", "--config", grid, "--seed", seed).paths[0] for seed in (0, 1))
+    lost.with_name("run.json").unlink()
+    assert calib("sweep", grid, "--list").code == 0
+    result = calib("sweep", grid)
+    assert (result.code, result.out, lost.exists()) == (1, f"{whole}\n", True)
+    assert "no readable run.json" in result.err.partition("cell 0 (seed=0): ")[2]
 
 
 def test_ctrl_c_stops_the_cells_at_a_checkpoint(start_sweep, tmp_path):

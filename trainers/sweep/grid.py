@@ -30,7 +30,10 @@ class Cell:
 
     @property
     def is_finished(self) -> bool:
-        return self.job is not None and self.folder.is_finished_on(self.job.environment.data_dir)
+        try:
+            return self.job is not None and self.folder.is_finished_on(self.job.environment.data_dir)
+        except InputError:  # a damaged folder, which `calib train` will explain as it fails this cell alone
+            return False
 
     @property
     def arguments(self) -> list[str]:
