@@ -1,6 +1,5 @@
 """Calibrating a logit file, state by state, with methods that are fitted now or were saved before."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .calibrators.calibration import Calibration, Holdout
+from .calibrators.compatibility import check_compatible
 from .calibrators.fitting import fit_method
 from .calibrators.method import Method, join_names
 from .calibrators.options import FitOptions
@@ -16,10 +16,9 @@ from .calibrators.scopes import ReplayBuffer, hold_out
 from .calibrators.supply import Facts, Prior, StateSupply
 from .errors import InputError, concerning
 from .importers.per_class import read_per_class
-from .kinds import Kind
 from .notices import counted, note, some, warn
+from .store.history import fingerprint, recorded_settings
 from .store.reader import LogitFile, State
-from .store.schema import RAW
 
 
 @dataclass
@@ -55,12 +54,8 @@ class Calibrating:
 
     @cached_property
     def source(self) -> str:
-        """A fingerprint of the raw logits, which calibrated copies carry on."""
-        if self._given.footer.history:
-            return str(self._given.footer.history[0].get("source"))
-        last = self._given.states[-1]
-        *_, batch = self._given.batches(last, last.rows[-64:])
-        return hashlib.sha256(batch.logits.tobytes()).hexdigest()[:16]
+        """Of the file as it was given, whatever has been held out or narrowed since."""
+        return fingerprint(self._given)
 
     def narrow_to(self, number: int | None) -> State:
         """Work on one state from now on: by default the last."""
@@ -83,10 +78,7 @@ class Calibrating:
         file = self.file
         with concerning(file.name):
             suited = [state for state in file.states if state.n_classes == calibration.n_classes]
-            state = (suited or file.states)[-1]
-            features = file.feature_width(state) if file.has_features and calibration.n_features else None
-            calibration.check_sizes(state.n_classes, features)
-            _check_same_input(calibration, file, state)
+            check_compatible(calibration, file, (suited or file.states)[-1])
         if len(suited) < len(file.states):
             numbers = [state.number for state in suited]
             note(f"{file.name}: using only state {some(numbers)}, which has the calibrator's classes.")
@@ -114,7 +106,7 @@ class Calibrating:
         if isinstance(calibration, Method):
             with concerning(self._where(state)):
                 calibration = fit_method(
-                    calibration, self._supply(state), input_kind=_kind(self.file), fitted_on=self.file.method
+                    calibration, self._supply(state), input_kind=self.file.kind, fitted_on=self.file.method
                 )
             if self.options.holdout is not None:
                 held = Holdout(self.source, self.options.holdout, self.options.seed)
@@ -139,22 +131,6 @@ class Calibrating:
                 others = f" (and {counted(len(by_state) - 1, 'other')})" if len(by_state) > 1 else ""
                 warn(f"{self.file.name}, {treatment.name}{where}{others}: {message}")
 
-    def history(self, treatment: Treatment) -> list[dict[str, Any]]:
-        """The file's history, with `treatment` added."""
-        entry = {
-            "method": treatment.name,
-            "settings": treatment.settings,
-            "source": self.source,
-            "corrects_prior": any(step["corrects_prior"] for fit in treatment.fits for step in fit["steps"]),
-            "states": treatment.fits,
-        }
-        return [*self.file.footer.history, entry]
-
-    def recorded_old_rows(self, state: State) -> int:
-        """The most old rows that any calibrator in the file's history was fitted on."""
-        fits = [fit for entry in self.file.footer.history for fit in entry.get("states", ())]
-        return max((fit.get("old_rows", 0) for fit in fits if fit.get("state") == state.number), default=0)
-
     def _supply(self, state: State) -> StateSupply:
         if self._latest is None or self._latest[0] != state.number:
             self._latest = state.number, StateSupply(self.file, state, self.facts, self._prior, self._buffer)
@@ -178,16 +154,8 @@ class Calibrating:
         return ",".join(filter(None, [recorded_settings(self.file), *self.file.overrides, *added]))
 
 
-def recorded_settings(file: LogitFile) -> str:
-    return str(file.footer.history[-1].get("settings") or "") if file.footer.history else ""
-
-
 def _tidy(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _kind(file: LogitFile) -> Kind:
-    return file.footer.input_kind if file.method == RAW else "log-probabilities"
 
 
 def _read_prior(prior: str | None, file: LogitFile) -> Prior:
@@ -198,30 +166,3 @@ def _read_prior(prior: str | None, file: LogitFile) -> Prior:
             f"--prior takes uniform, val or a file of class shares, and there is no file '{prior}'."
         )
     return read_per_class(Path(prior), file.class_names, "the prior")
-
-
-def _check_same_input(calibration: Calibration, file: LogitFile, state: State) -> None:
-    if file.method != calibration.fitted_on:
-        raise InputError(
-            f"its logits are {file.method}, but the calibrator was fitted on {calibration.fitted_on} ones. "
-            f"Give it the {calibration.fitted_on} file."
-        )
-    calibration.check_kind(_kind(file))
-    if _names_conflict(state.names, calibration.class_names):
-        ours, theirs = next(
-            pair for pair in zip(state.names, calibration.class_names, strict=True) if len(set(pair)) > 1
-        )
-        raise InputError(
-            f"it has the class '{ours}' where the calibrator has '{theirs}'. "
-            "Put the columns in the calibrator's order, or fit one on this model's own outputs."
-        )
-
-
-def _names_conflict(ours: list[str], theirs: list[str]) -> bool:
-    """Ascending numbers are what columns are called when nobody named them, and so match any words."""
-    numeric = [all(map(str.isdecimal, names)) for names in (ours, theirs)]
-    unnamed = [
-        is_numeric and names == sorted(names, key=int)
-        for is_numeric, names in zip(numeric, (ours, theirs), strict=True)
-    ]
-    return ours != theirs and not (all(unnamed) if all(numeric) else any(unnamed))

@@ -30,6 +30,15 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} '{name}'.{hint} {listing}")
 
 
+def check_format(found: int, newest: int) -> None:
+    """Refuse a file that a later calib wrote."""
+    if found > newest:
+        raise InputError(
+            f"it has format {found}, which is newer than the format {newest} that this calib reads. "
+            "Upgrade calib."
+        )
+
+
 @contextmanager
 def concerning(subject: object) -> Iterator[None]:
     """Start the message of any `InputError` raised inside with `subject`, unless it does already."""

@@ -93,7 +93,7 @@ def train(
     workers: Annotated[int | None, _flag("Processes that decode images.", "--workers", metavar="N")] = None,
     dry_run: Annotated[bool, _flag("Check the data and print the plan; train nothing.", "--dry-run")] = False,
 ) -> None:
-    """Train a class-incremental model and store its logits in every state.
+    """Train a class-incremental model and store each state's logits.
 
     \b
     Example:

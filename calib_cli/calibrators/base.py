@@ -78,9 +78,7 @@ class Diagnostics:
     """How a fit went."""
 
     convergence: Convergence | None = None  # None where nothing is optimised
-    details: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # JSON values for people, such as the temperature
+    details: Mapping[str, Any] = field(default_factory=dict)  # JSON values, such as the temperature
     warnings: Mapping[str, str] = field(default_factory=dict)  # by topic, so that each is shown once a run
     corrects_prior: bool = False
 

@@ -21,9 +21,8 @@ def group_factors(evidence: Evidence, group: Ints) -> tuple[Vector, bool]:
     sums = np.bincount(members, at(evidence.logits, evidence.labels), n_groups)
     means = sums / np.maximum(np.bincount(members, minlength=n_groups), 1)
     usable = (means > 0) & (means[-1] > 0)
-    return np.divide(means[-1], means, out=np.ones(n_groups), where=usable), n_groups == 1 or bool(
-        usable.all()
-    )
+    factors = np.divide(means[-1], means, out=np.ones(n_groups), where=usable)
+    return factors, n_groups == 1 or bool(usable.all())
 
 
 def scale_groups(evidence: Evidence, group: Ints) -> Affine:

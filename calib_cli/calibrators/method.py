@@ -70,9 +70,14 @@ def join_names(earlier: str, added: str) -> str:
     return "+".join([earlier, *closing, added])
 
 
+def split_names(names: Iterable[str]) -> list[str]:
+    """["raw,th", "ts+rc"] becomes ["raw", "th", "ts+rc"]."""
+    return [text.strip() for name in names for text in name.split(",")]
+
+
 def parse_methods(names: Iterable[str], options: FitOptions) -> list[Method]:
     """The distinct methods among `names`, each of which may be a list with commas."""
-    texts = [text.strip() for name in names for text in name.split(",")]
+    texts = split_names(names)
     settings = _parse_settings(options.set or [])
     methods = [parse_method(text, settings, seed=options.seed) for text in texts]
     used = {step.name for method in methods for step in method.steps}

@@ -9,7 +9,7 @@ from ..flags import flag
 @dataclass(frozen=True)
 class FitOptions:
     set: list[str] | None = flag(
-        None, "A method's setting, such as vs.ridge=0. May be repeated.", "M.KEY=VALUE"
+        None, "A method's setting, such as vs.ridge=0. May be repeated.", "METHOD.KEY=VALUE"
     )
     rc: bool = flag(False, "Replayed Calibration for every method; the same as the suffix +rc.")
     rc_fraction: float | None = flag(

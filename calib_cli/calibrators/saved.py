@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, concerning
+from ..errors import InputError, check_format, concerning
 from ..kinds import parse_kind
 from ..numerics.convergence import Convergence
 from ..store.atomic import atomic_write
@@ -72,11 +72,7 @@ def _read(path: Path) -> dict[str, Any]:
     document = json.loads(content) if b"{" in head[:64] else None
     if not isinstance(document, dict) or document.get("type") != _TYPE:
         raise InputError("this is not a saved calibrator. Make one with `calib fit`.")
-    if document["format"] > FORMAT:
-        raise InputError(
-            f"it has format {document['format']}, which is newer than the format {FORMAT} "
-            "that this calib reads. Upgrade calib."
-        )
+    check_format(document["format"], FORMAT)
     return document
 
 

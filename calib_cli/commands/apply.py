@@ -31,7 +31,7 @@ def apply(
             "--methods",
             "-m",
             metavar="NAMES",
-            help="Such as th, or raw,th,ts+rc; by default auto.",
+            help="Such as th, or raw,th,ts+rc, or all; by default auto.",
         ),
     ] = None,
     out: Annotated[
@@ -47,7 +47,7 @@ def apply(
     fitting: FitOptions,
     reading: ReadOptions,
 ) -> None:
-    """Calibrate each state of a file, and write the result as a new file.
+    """Calibrate each state of a file, into a new file.
 
     \b
     Example:
@@ -73,7 +73,7 @@ def apply(
     results: list[str | Path] = []
     with inputs(files) as found, ExitStack() as stack:
         opened = _open_all(found, reading)
-        sources = [*(given.path for given, _ in opened), saved.calibrator, reading.counts, fitting.prior]
+        sources = [*(given.path for given, _ in opened), saved.calibrator, *reading.files, fitting.prior]
         jobs: list[tuple[Calibrating, dict[Path, Treatment]]] = []
         for given, file in opened:  # every mistake is found before the first file is written
             job, targets = Calibrating(file, fitting), {}
@@ -114,7 +114,7 @@ def _open_all(found: list["Input"], reading: ReadOptions) -> list[tuple["Input",
 
 def _default_path(given: "Input", file: "LogitFile", treatment: "Treatment") -> Path:
     """logits.parquet becomes logits.th.parquet, and that in turn logits.th+ts.parquet."""
-    from ..calibrating import recorded_settings
+    from ..store.history import recorded_settings
 
     if given.path != Path(given.name):
         raise InputError(

@@ -54,7 +54,7 @@ def choice(kind: str, name: str, choices: tuple[str, ...]) -> str:
 def open_logits(given: "Input", reading: "ReadOptions") -> "LogitFile":
     """For the commands that need the scores of every class."""
     from ..importers.opening import TopLabelFile, open_input
-    from ..reports.gathering import no_scores
+    from ..importers.top_label_file import no_scores
 
     file = open_input(given.path, reading, given.name)
     if isinstance(file, TopLabelFile):

@@ -40,18 +40,18 @@ def compare(
       calib compare logits.parquet --methods raw,th
       calib compare runs/lucir runs/ft --methods raw,th
     """
+    from ..calibrators.method import split_names
     from ..reports import comparison
     from ..reports.gathering import Request, one_result
     from ..reports.printing import print_records, print_tables
     from ..reports.selection import check_names
 
     choice("format", format_, FORMATS)
-    names = [word.strip() for name in check_names(methods or [], fitting) for word in name.split(",")]
+    names = split_names(check_names(methods or [], fitting))
     request = Request(names, None, reading, fitting, scoring, intervals=True, profiles=True)
     with ExitStack() as stack:
-        found = [stack.enter_context(one_input(name)) for name in files or ()] or stack.enter_context(
-            inputs(None)
-        )
+        named = [stack.enter_context(one_input(name)) for name in files or ()]
+        found = named or stack.enter_context(inputs(None))
         if max(len(found), len(names)) != 2:
             raise InputError(
                 f"got {counted(len(found), 'file')} and {counted(len(names), 'method')}, but a comparison "

@@ -57,7 +57,7 @@ def export(
     if format_ == "npy" and out == STREAM and sys.stdout.isatty():
         raise InputError("an .npy is binary, and stdout is a terminal. Pipe it on, or give -o FILE.")
     with one_input(file) as given:
-        refuse_overwriting(out, [given.path, saved.calibrator])
+        refuse_overwriting(out, [given.path, saved.calibrator, *reading.files])
         job = Calibrating(open_logits(given, reading), FitOptions())
         chosen, loaded = job.narrow_to(state), saved.load()
         calibration = job.fit(

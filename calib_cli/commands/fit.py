@@ -1,6 +1,5 @@
 """`calib fit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,7 +28,7 @@ def fit(
     """Fit a calibrator on one state, and save it for use on new rows.
 
     \b
-    Example:
+    Examples:
       calib fit -m ts logits.parquet -o cal.json
       calib apply --calibrator cal.json new.parquet
     """
@@ -43,7 +42,7 @@ def fit(
             f"fit saves one calibrator, not '{method}'. Run it once for each, or chain them with +."
         )
     with one_input(file) as given, output_file(out, binary=False) as path:
-        refuse_overwriting(path, [given.path, reading.counts, fitting.prior])
+        refuse_overwriting(path, [given.path, *reading.files, fitting.prior])
         job = Calibrating(open_logits(given, reading), fitting)
         chosen = job.narrow_to(state)
         treatment = job.treatment(parsed)
@@ -56,4 +55,4 @@ def fit(
         details = describe_fits([{"steps": [step]}])
         note(f"Fitted {step['name']}{rows} of state {chosen.number}{loss}{details and '; '}{details}.")
     if out != STREAM:
-        print_path(Path(out))
+        print_path(out)

@@ -18,11 +18,9 @@ def import_(
         list[str] | None,
         typer.Argument(metavar="FILE", help="A file that holds everything, or - for stdin."),
     ] = None,
-    output: Annotated[
-        str, typer.Option("--out", "-o", metavar="FILE", help="The file to write; - for stdout.")
-    ],
+    out: Annotated[str, typer.Option("--out", "-o", metavar="FILE", help="The file to write; - for stdout.")],
     given: FileSets,
-    options: ReadOptions,
+    reading: ReadOptions,
     class_order: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The classes in order of arrival, one a line.")
     ] = None,
@@ -30,7 +28,7 @@ def import_(
     """Turn saved arrays or tables into a logit file.
 
     \b
-    Example:
+    Examples:
       calib import --logits z.npy --labels y.npy --val-logits vz.npy --val-labels vy.npy -o logits.parquet
       calib import predictions.csv -o logits.parquet
       calib import --logits 'test_*.pt' --val-logits 'val_*.pt' -o run.parquet
@@ -47,10 +45,10 @@ def import_(
         )
     sets = plan(replace(given, logits=files or given.logits))
     inputs = [name for files_of_set in sets for name in files_of_set.files]
-    refuse_overwriting(output, [*inputs, options.counts, options.classes, class_order])
+    refuse_overwriting(out, [*inputs, *reading.files, class_order])
     with ExitStack() as stack:
-        target = stack.enter_context(output_file(output))
+        target = stack.enter_context(output_file(out))
         places = {STREAM: stack.enter_context(spooled_stdin())} if STREAM in inputs else {}
-        import_sets(sets, target, options, class_order, places)
-    if output != STREAM:
-        print_path(output)
+        import_sets(sets, target, reading, class_order, places)
+    if out != STREAM:
+        print_path(out)

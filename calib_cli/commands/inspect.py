@@ -13,7 +13,7 @@ _STATE_COLUMNS = ("state", "classes", "new_classes", "train", "val", "test", "ke
 
 
 def inspect(file: File = None, *, format_: TableOrJson = "table", reading: ReadOptions) -> None:
-    """Check every row of a file, describe it, and say which methods it supports.
+    """Check a file, describe it, and say which methods it supports.
 
     \b
     Example:

@@ -45,7 +45,7 @@ def report(
     may_choose_methods = layout.as_in_papers and not methods and saved.calibrator is None
     with inputs(files, search_nearby=True) as found, progress("Scoring") as advance:
         if pictures.html is not None:
-            others = (saved.calibrator, reading.counts, reading.classes, fitting.prior)
+            others = (saved.calibrator, *reading.files, fitting.prior)
             refuse_overwriting(pictures.html, [*(given.path for given in found), *others])
         papers_methods = may_choose_methods and are_all_raw(found)
         request = Request(

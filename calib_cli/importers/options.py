@@ -16,6 +16,11 @@ class ReadOptions:
     label_base: int | None = flag(None, "Whether labels count from 0 or from 1.", "0|1")
     classes: Path | None = flag(None, "Class names in the order of the scores, one a line.", "FILE")
 
+    @property
+    def files(self) -> tuple[Path | None, ...]:
+        """The inputs that these options name."""
+        return self.counts, self.classes
+
     def about_foreign_files(self) -> list[str]:
         """The flags that were given and that a file which calib wrote has no use for."""
         settings = ("kind", "label_column", "score_columns", "label_base", "classes")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..arrays import Floats, Ints
+from ..errors import InputError
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,10 @@ class TopLabelFile:
     predicted: Ints
     confidence: Floats
     class_names: list[str]
+
+
+def no_scores(file: TopLabelFile) -> InputError:
+    return InputError(
+        f"{file.name}: it holds only each row's top label and confidence, which `calib report` can measure "
+        "but no method can calibrate. Save the scores of all classes."
+    )

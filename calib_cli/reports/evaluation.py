@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..importers.opening import TopLabelFile
 from ..metrics.outcomes import Outcomes
 from ..notices import counted, note, warn
+from ..store.history import recorded_old_rows
 from ..store.schema import RAW, Split
 from .options import ScoreOptions
 from .protocol import Protocol
@@ -50,7 +51,7 @@ def evaluate_file(
                 logits = fit.logits(outputs, paper=paper) if outputs and fit.steps else batch.logits
                 scorer.add(state, batch.rows, logits)
         for fit, scorer in zip(fits, scorers, strict=True):
-            scorer.finish(state, max(fit.old_rows, calibrating.recorded_old_rows(state)))
+            scorer.finish(state, max(fit.old_rows, recorded_old_rows(file, state)))
         after_state()
     calibrating.announce(treatments)
     results = [

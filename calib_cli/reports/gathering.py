@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from ..calibrating import Calibrating
 from ..calibrators.calibration import Calibration
+from ..calibrators.method import split_names
 from ..calibrators.options import FitOptions
 from ..errors import InputError, concerning
 from ..importers.finding import Input
 from ..importers.opening import TopLabelFile, is_calibs_own, open_input
 from ..importers.options import ReadOptions
+from ..importers.top_label_file import no_scores
 from ..parallel import ordered_map, thread_count
 from ..store.index import read_method
 from ..store.parquet import ParquetSource
@@ -77,8 +79,7 @@ def _results_of(
     detail = Detail(request.profiles, request.intervals, request.fitting.seed)
     file = open_input(given.path, request.reading, given.name)
     if isinstance(file, TopLabelFile):
-        words = {word.strip() for name in request.methods for word in name.split(",")}
-        if request.saved is not None or words - {RAW, *GROUPS}:
+        if request.saved is not None or set(split_names(request.methods)) - {RAW, *GROUPS}:
             raise no_scores(file)
         advance(1)
         return [evaluate_top_labels(file, request.scoring, detail)]
@@ -110,13 +111,6 @@ def are_all_raw(inputs: Sequence[Input]) -> bool:
                 if read_method(ParquetSource(given.path).table(["method"])) != RAW:
                     return False
     return True
-
-
-def no_scores(file: TopLabelFile) -> InputError:
-    return InputError(
-        f"{file.name}: it holds only each row's top label and confidence, which `calib report` can measure "
-        "but no method can calibrate. Save the scores of all classes."
-    )
 
 
 def _papers_methods(calibrating: Calibrating, options: ScoreOptions) -> list[str]:

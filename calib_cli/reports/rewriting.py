@@ -9,6 +9,7 @@ from ..calibrating import Calibrating, Treatment
 from ..calibrators.evidence import Outputs
 from ..store.atomic import atomic_write
 from ..store.footer import Footer
+from ..store.history import history_entry
 from ..store.schema import Split
 from ..store.writer import writing
 from .protocol import Protocol
@@ -52,6 +53,7 @@ def rewrite(
 def _footer(calibrating: Calibrating, treatment: Treatment) -> Footer:
     """States what the input left to be inferred, since the rows that it was inferred from may be gone."""
     file = calibrating.file
+    entry = history_entry(treatment.name, treatment.settings, calibrating.source, treatment.fits)
     return replace(
         file.footer,
         class_origin=file.class_origin.tolist(),
@@ -59,6 +61,6 @@ def _footer(calibrating: Calibrating, treatment: Treatment) -> Footer:
             state.number: None if state.counts is None else state.at_full_width(state.counts, 0).tolist()
             for state in file.states
         },
-        history=calibrating.history(treatment),
+        history=[*file.footer.history, entry],
         input_kind=file.footer.input_kind if treatment.changes_nothing else "log-probabilities",
     )

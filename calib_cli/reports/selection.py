@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..calibrating import Calibrating, Treatment
 from ..calibrators.calibration import Calibration
-from ..calibrators.method import Method, parse_methods
+from ..calibrators.method import Method, parse_methods, split_names
 from ..calibrators.options import FitOptions
 from ..calibrators.registry import CALIBRATORS
 from ..errors import UnsupportedError
@@ -40,7 +40,7 @@ def choose_treatments(
 
 def fitted_treatments(calibrating: Calibrating, names: Sequence[str]) -> list[Treatment]:
     """A method asked for by its own name must be supported."""
-    words = [word.strip() for name in names for word in name.split(",")]
+    words = split_names(names)
     own = [word for word in words if word not in GROUPS]
     required = {method.name for method in parse_methods(own, replace(calibrating.options, set=None))}
     expanded = [name for word in words for name in _expand(word, calibrating)]
@@ -69,6 +69,6 @@ def _expand(word: str, calibrating: Calibrating) -> list[str]:
 
 def check_names(names: Sequence[str], options: FitOptions) -> Sequence[str]:
     """Refuse an unknown method or setting before any file is read."""
-    words = [word.strip() for name in names for word in name.split(",")]
+    words = split_names(names)
     parse_methods([name for word in words for name in GROUPS.get(word, [word])], options)
     return names

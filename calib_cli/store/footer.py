@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, check_format
 from ..kinds import KINDS, Kind
 from .schema import FORMAT, MAX_STATE
 
@@ -76,11 +76,7 @@ def _tidy(counts: list[float] | None) -> list[float] | None:
 
 
 def _parse(document: dict[str, Any]) -> Footer:
-    if document["format"] > FORMAT:
-        raise InputError(
-            f"it has format {document['format']}, which is newer than the format {FORMAT} "
-            "that this calib reads. Upgrade calib."
-        )
+    check_format(document["format"], FORMAT)
     states = document.get("states") or []
     run = document.get("run") or {}
     kind = document.get("input_kind", "logits")

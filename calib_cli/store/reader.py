@@ -11,11 +11,12 @@ import numpy as np
 
 from ..arrays import UNLABELLED, Floats, Ints, Mask, as_per_class, check_features, check_logits
 from ..errors import InputError, concerning
+from ..kinds import Kind
 from .footer import Footer
 from .head import read_head, width_at
 from .index import RowIndex
 from .parquet import ParquetSource
-from .schema import Split
+from .schema import RAW, Split
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class LogitFile:
             overridden = classes_per_state and footer.class_origin not in (None, class_origin.tolist())
             overrides = (f"classes_per_state={classes_per_state}",) if overridden else ()
             return cls(name, method, footer, index, class_origin, sources, overrides)
+
+    @property
+    def kind(self) -> Kind:
+        """What the scores were, before they were stored as logits."""
+        return self.footer.input_kind if self.method == RAW else "log-probabilities"
 
     @property
     def has_features(self) -> bool:

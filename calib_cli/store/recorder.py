@@ -177,7 +177,7 @@ class Recorder:
         widths = {state: width for state, (width, _) in self._widths.items()}
         stated = self._footer.class_origin
         n_classes = max(*widths.values(), len(stated or ()))
-        as_labels(index.label, (len(index), n_classes))
+        as_labels(index.label, (len(index), n_classes))  # checks the range of the test labels
         for what, values in (("class_names", self._footer.class_names), ("class_origin", stated)):
             if values is not None and len(values) < n_classes:
                 raise InputError(f"{what} has {len(values)} entries for {n_classes} classes. Give one each.")

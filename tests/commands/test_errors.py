@@ -49,6 +49,15 @@ def test_bad_input(calib, run_file, monkeypatch, command, message):
     assert set(folder.iterdir()) == before
 
 
+@pytest.mark.parametrize("flag", ["--counts", "--classes"])
+@pytest.mark.parametrize("command", ["apply -m raw -o", "fit -o", "export -o", "import -o", "report --html"])
+def test_a_file_that_a_flag_reads_is_never_overwritten(calib, tmp_path, command, flag):
+    (table := tmp_path / "scores.csv").write_text("label,logit_0,logit_1\n0,2.5,-1\n1,0.5,3\n")
+    (read := tmp_path / "read.txt").write_text("0\n1\n")
+    result = calib(*command.split(), read, table, flag, read)
+    assert (result.code, "never changes its inputs" in result.err, read.read_text()) == (2, True, "0\n1\n")
+
+
 @pytest.mark.parametrize(
     ("arguments", "stdin", "message"),
     [

@@ -37,7 +37,7 @@ def sweep(
         typer.Option("--set", metavar="KEY=VALUE", help="Replace a setting. May be repeated."),
     ] = None,
 ) -> None:
-    """Train every combination of a grid's settings, each in its own process.
+    """Train a grid of runs, each in its own process.
 
     \b
     Example:

@@ -1,0 +1,37 @@
+"""What a file's `history` says: an entry for each time that it was calibrated."""
+
+import hashlib
+from typing import Any
+
+from .reader import LogitFile, State
+
+
+def history_entry(method: str, settings: str, source: str, fits: list[dict[str, Any]]) -> dict[str, Any]:
+    """`source` is the input's `fingerprint`. Each of `fits` has a `state`, its `old_rows` and its `steps`."""
+    return {
+        "method": method,
+        "settings": settings,
+        "source": source,
+        "corrects_prior": any(step["corrects_prior"] for fit in fits for step in fit["steps"]),
+        "states": fits,
+    }
+
+
+def fingerprint(file: LogitFile) -> str:
+    """Identifies the raw logits. Calibrated copies carry it on."""
+    if file.footer.history:
+        return str(file.footer.history[0].get("source"))
+    last = file.states[-1]
+    *_, batch = file.batches(last, last.rows[-64:])
+    return hashlib.sha256(batch.logits.tobytes()).hexdigest()[:16]
+
+
+def recorded_settings(file: LogitFile) -> str:
+    """Whatever differed from the defaults, in all the calibrators so far."""
+    return str(file.footer.history[-1].get("settings") or "") if file.footer.history else ""
+
+
+def recorded_old_rows(file: LogitFile, state: State) -> int:
+    """The most old rows that any of the calibrators was fitted on."""
+    fits = [fit for entry in file.footer.history for fit in entry.get("states", ())]
+    return max((fit.get("old_rows", 0) for fit in fits if fit.get("state") == state.number), default=0)
