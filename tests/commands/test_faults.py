@@ -76,14 +76,18 @@ def test_a_polite_stop_leaves_no_trace(writer, number):
     assert [(path, path.read_bytes()) for path in out.parent.iterdir()] == [(out, EARLIER)]
 
 
-def with_little_room():
-    """Past this size a write fails, as on a full disk."""
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+def start_with_little_room(*command):
+    """Past 100 kB a write fails, as on a full disk. Python would leave its own .pyc files cut short."""
+    return start(
+        *command,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
 
 
 def test_a_full_disk(writer):
     command, out = writer
-    process = start(*command, preexec_fn=with_little_room)
+    process = start_with_little_room(*command)
     printed, said = process.communicate()
     assert (process.returncode, printed) == (1, "")
     assert (
@@ -96,7 +100,7 @@ def test_a_full_disk(writer):
 
 def test_training_on_a_full_disk_says_so_and_goes_on_once_there_is_room(calib, tmp_path):
     command = ["train", "--dataset", "digits", "--epochs", 1, "--device", "cpu", "--out", tmp_path]
-    process = start(*command, preexec_fn=with_little_room)
+    process = start_with_little_room(*command)
     printed, said = process.communicate()
     assert (process.returncode, printed, "Traceback" in said) == (1, "", False)
     assert "Free some space" in said.splitlines()[-1]

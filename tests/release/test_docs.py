@@ -2,14 +2,17 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.conftest import ROOT
+from tests.made_up import overconfident
 from tests.release import reference
 
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_data/README.md"]
@@ -59,6 +62,23 @@ def test_the_commands_run(calib, clone, name):
         assert done.returncode in ((0, 3) if "--max-ece" in line else (0,)), f"{line}\n{done.stderr}"
 
 
+def test_the_importing_page_runs(calib, clone):
+    """It speaks of the reader's own files, so they are made up first."""
+    logits, labels = overconfident(400, 20)
+    for name in ("z", "vz", "state0", "state1"):
+        np.save(f"{name}.npy", logits)
+    for name in ("y", "vy"):
+        np.save(f"{name}.npy", labels)
+    for name in ("test_0", "test_1", "val_0", "val_1"):
+        np.savez(f"{name}.npz", logits=logits, labels=labels)
+    np.savetxt("order.txt", np.arange(20)[::-1], fmt="%d")
+    header = ",".join(["label", *(f"logit_{column}" for column in range(20))])
+    np.savetxt("predictions.csv", np.column_stack([labels, logits]), "%g", ",", header=header, comments="")
+    for line in command_lines(ROOT / "docs/importing.md"):
+        result = calib(*shlex.split(line)[1:])
+        assert result.code == 0, f"{line}\n{result.err}"
+
+
 def test_the_python_page_runs(clone):
     done = subprocess.run(
         [sys.executable, "-c", "\n".join(blocks(ROOT / "docs/python.md", "python"))],
@@ -93,6 +113,11 @@ def test_flags_exist_and_links_lead_somewhere(page):
 
 def test_the_reference_is_current():
     assert reference.PAGE.read_text() == reference.render(), "run: python -m tests.release.reference"
+
+
+def test_no_summary_is_cut_short_in_the_list_of_commands(calib, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in calib("--help").out.partition("Commands:")[2]
 
 
 @pytest.mark.parametrize("name", reference.commands())
