@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..errors import InputError, check_format, concerning
 from ..kinds import parse_kind
+from ..notices import warn
 from ..numerics.convergence import Convergence
 from ..store.atomic import atomic_write
 from . import registry  # noqa: F401 - defines the built-in kinds
@@ -37,21 +39,33 @@ def save(calibration: Calibration, path: str | os.PathLike[str]) -> None:
             for step in calibration.steps
         ],
     }
-    text = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
     with atomic_write(path) as file:
-        file.write(text.encode() + b"\n")
+        file.write(_as_json(document | {"crc32": _checksum(document)}) + b"\n")
 
 
 def load(path: str | os.PathLike[str]) -> Calibration:
     """Read a calibrator that `Calibration.save` or `calib fit` wrote."""
     with concerning(path):
         try:
-            return _decode(_read(Path(path)))
+            document = _read(Path(path))
+            calibration = _decode(document)
+            if (stated := document.pop("crc32", None)) is not None and stated != _checksum(document):
+                warn(f"{path} was edited or damaged after calib saved it. Unless you did that, fit it again.")
+            return calibration
         except InputError:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
             raise InputError(f"the calibrator is damaged ({cause}). Restore it, or fit it again.") from error
+
+
+def _as_json(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, default=lambda array: array.tolist(), allow_nan=False).encode()
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the values rather than the file, so that indenting it changes nothing."""
+    return f"{zlib.crc32(_as_json(document)):08x}"
 
 
 def _parameters(fitted: Fitted) -> dict[str, Any]:

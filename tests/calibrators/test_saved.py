@@ -102,6 +102,17 @@ def test_a_broken_file_says_how(chain, change, message):
         calib_cli.load(path)
 
 
+def test_a_changed_digit_is_noticed_and_indenting_is_not(chain, recwarn):
+    document = json.loads(chain.read_text())
+    (path := chain.with_name("edited.json")).write_text(json.dumps(document, indent=2))
+    calib_cli.load(path)
+    assert not recwarn
+    document["steps"][-1]["parameters"]["bias"][0] += 0.1
+    path.write_text(json.dumps(document))
+    with pytest.warns(calib_cli.CalibWarning, match="edited or damaged"):
+        calib_cli.load(path)
+
+
 JUNK = st.sampled_from(
     [None, True, -1, 0, 1e300, 10**400, float("nan"), "", "x", [], [1], [[1]], [[1], []], {}, [None]]
 )
