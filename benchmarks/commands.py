@@ -24,22 +24,30 @@ list(ThreadPoolExecutor(os.cpu_count()).map(read, range(file.num_row_groups)))
 """
 
 
+_READ_TABLE = """
+import sys, pyarrow.parquet as pq
+columns = [name for name in pq.read_schema(sys.argv[1]).names if name != "features"]
+pq.read_table(sys.argv[1], columns=columns, filters=[("split", "==", "test")])
+"""
+
+
 def _paper_rows(folder: Path) -> Iterator[list[str]]:
     if not (path := folder / "paper.parquet").exists():
         write_paper_run(path)
-    for rows, flags, trials in (("test", ["--methods", "raw,th"], 3), ("all", ["--tables"], 1)):
-        read = run_command([sys.executable, "-c", _READ, path, rows], trials=trials + 1)
+    test_reads = {
+        "test rows, by row group": [_READ, path, "test"],
+        "test rows, by `read_table`": [_READ_TABLE, path],
+    }
+    full_read = {f"all {path.stat().st_size / 1e9:.1f} GB, by row group": [_READ, path, "all"]}
+    for flags, reads, trials in ((["--methods", "raw,th"], test_reads, 3), (["--tables"], full_read, 1)):
+        peers = {
+            what: run_command([sys.executable, "-c", *read], trials=trials + 1)
+            for what, read in reads.items()
+        }
         ours = run_command([*CALIB, "report", path, *flags], trials=trials)
-        what = "the test logits" if rows == "test" else f"all {path.stat().st_size / 1e9:.1f} GB"
-        ratio = f"{ours.seconds / read.seconds:.1f}x"
-        yield [
-            f"`report {' '.join(flags)}`",
-            seconds(ours.seconds),
-            ours.megabytes,
-            what,
-            seconds(read.seconds),
-            ratio,
-        ]
+        for what, peer in peers.items():
+            times = [seconds(ours.seconds), ours.megabytes, what, seconds(peer.seconds)]
+            yield [f"`report {' '.join(flags)}`", *times, f"{ours.seconds / peer.seconds:.1f}x"]
 
 
 def _streaming_rows(folder: Path) -> Iterator[list[str]]:

@@ -62,7 +62,7 @@ def _avalanche(job: Job) -> tuple[float, float]:
     settings, plan = job.settings, make_plan(job, workers=0)
 
     def rows(split: str) -> TensorDataset:
-        ids = np.concatenate([getattr(state, split) for state in plan.stream.states])
+        ids = plan.stream.rows(split, settings.states - 1)
         pixels = torch.tensor(np.stack([plan.images.pixels(i, plan.geometry, None) for i in ids]))
         images = (pixels.flatten(1) / 255 - settings.mean[0]) / settings.std[0]
         dataset = TensorDataset(images, torch.tensor(plan.stream.labels[ids]))

@@ -1,7 +1,7 @@
 """Fitting a chain: each step is handed the rows of its scope, as the steps before it leave them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..arrays import Ints
 from ..errors import InputError, UnsupportedError
 from ..kinds import Kind
 from ..notices import counted
+from ..numerics.spill import every
 from ..store.schema import RAW
 from .base import Fitted, Scope
 from .calibration import Calibration, FittedStep, through
@@ -140,10 +141,14 @@ def _check_accuracy(steps: Sequence[FittedStep], supply: Supply) -> dict[str, st
     outputs, labels = supply.rows("mem", features=_read_features(steps))
     # A sample clears most fits, at a fraction of the cost.
     stride = max(1, min(outputs.logits.size // _SCREEN_SIZE, len(labels) // 500))
-    for rows, limit in ((slice(None, None, stride), _TOLERATED_DROP / 4), (slice(None), _TOLERATED_DROP)):
-        before, after = _accuracies(steps, outputs.take(rows), labels[rows])
-        if before - after <= limit:
+    if stride > 1:
+        sample = replace(outputs.take(slice(None, None, stride)), logits=every(outputs.logits, stride))
+        before, after = _accuracies(steps, sample, labels[::stride])
+        if before - after <= _TOLERATED_DROP / 4:
             return {}
+    before, after = _accuracies(steps, outputs, labels)
+    if before - after <= _TOLERATED_DROP:
+        return {}
     return {
         "accuracy": f"the fit lowers validation accuracy from {before:.1%} to {after:.1%}. If the validation "
         "rows have the class frequencies that you expect in use, aim at them with --prior val, or use ts."

@@ -8,6 +8,7 @@ from ..arrays import Floats, Ints
 from .blocks import Vector, sum_blocks
 from .convergence import Convergence
 from .softmax import LOWEST_EXPONENT
+from .spill import every
 
 _MAX_ITERATIONS = 100
 _SMALL = 1 << 21  # numbers; a larger problem starts from the answer for a sample of about this size
@@ -79,7 +80,7 @@ def fit_sigmoids(scores: Floats, positives: Ints) -> tuple[Vector, Vector, Conve
     theta = np.stack([np.zeros(n_columns), np.log(mass / (n_rows - mass))])
     stride = scores.size // _SMALL
     if 1 < stride <= n_rows // 100:
-        sample = np.ascontiguousarray(scores[::stride])
+        sample = every(scores, stride)
         weight = n_rows / len(sample)
         extra = (columns, z, np.where(rows % stride == 0, 1 - weight, 1.0))
         theta, *_ = _minimise(_Problem(sample, centre, problem.target_sums, weight, extra), theta, 1e-2)

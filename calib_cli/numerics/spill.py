@@ -30,6 +30,16 @@ def gather(batches: Iterable[Floats], n_rows: int, width: int) -> Floats:
     return np.frombuffer(mapping, np.float32).reshape(n_rows, width)
 
 
+def every(matrix: Floats, stride: int) -> Floats:
+    """A copy of every `stride`-th row. Touching one mapped row can bring in megabytes around it."""
+    sample = matrix[::stride]
+    copy = np.empty(sample.shape, sample.dtype)
+    for start in range(0, len(sample), 32):
+        copy[start : start + 32] = sample[start : start + 32]
+        release_pages()
+    return copy
+
+
 def release_pages() -> None:
     """Hand back the rows that have been read. Reading them again maps them again."""
     if hasattr(mmap, "MADV_DONTNEED"):

@@ -10,6 +10,7 @@ from ..arrays import Floats
 from .blocks import Vector, sum_blocks
 from .convergence import Convergence
 from .softmax import LOWEST_EXPONENT, Targets, at, exponentiate, row_peaks, row_sums
+from .spill import every
 
 _MAX_ITERATIONS = 100
 _LAST_STEP = 5e-3  # in log b; Halley's method cubes the error, so this step leaves about 1e-7
@@ -33,7 +34,7 @@ def fit_factor(logits: Floats, targets: Targets) -> Factor:
     stride = logits.size // _SMALL
     sample = slice(None, None, stride)
     if 1 < stride <= len(logits) // 100 and targets.weights[sample].any():
-        guess = fit_factor(np.ascontiguousarray(logits[sample]), targets.take(sample))
+        guess = fit_factor(every(logits, stride), targets.take(sample))
         return _find_root(problem, guess.value if guess.bound is None else 1.0)
     return _find_root(problem, 1.0)
 
