@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from ..parallel import ordered_map
+from ..parallel import ordered_map, thread_count
 from .spill import release_pages
 
 R = TypeVar("R")
@@ -27,6 +27,7 @@ def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_ro
     step = max(min_rows, _BLOCK_SIZE // width)
     blocks = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
     together = max(1, _BLOCKS_A_TASK * _BLOCK_SIZE // (step * width))
+    together = min(together, max(1, len(blocks) // thread_count()))  # a small matrix is shared out too
     tasks = [blocks[start : start + together] for start in range(0, len(blocks), together)]
     with one_blas_thread():
         if len(tasks) <= 1:
