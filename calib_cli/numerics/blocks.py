@@ -19,6 +19,9 @@ Vector = NDArray[np.float64]
 
 _BLOCK_SIZE = 1 << 17  # numbers: a block and a temporary stay in a core's own cache
 _BLOCKS_A_TASK = 4
+# To broadcast over rows shorter than its buffer, NumPy copies them into it. From this width on the copy
+# costs more than it saves, and a buffer no longer than a row prevents it.
+_LONG_ROW = 256
 
 
 def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_rows: int = 1) -> Iterator[R]:
@@ -29,11 +32,15 @@ def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_ro
     together = max(1, _BLOCKS_A_TASK * _BLOCK_SIZE // (step * width))
     together = min(together, max(1, len(blocks) // thread_count()))  # a small matrix is shared out too
     tasks = [blocks[start : start + together] for start in range(0, len(blocks), together)]
+
+    def work(task: list[slice]) -> list[R]:
+        with np.errstate():  # which restores the buffer's size
+            if width >= _LONG_ROW:
+                np.setbufsize(_LONG_ROW)
+            return [function(block) for block in task]
+
     with one_blas_thread():
-        if len(tasks) <= 1:
-            yield from map(function, blocks)
-            return
-        for results in ordered_map(lambda task: [function(block) for block in task], tasks, purpose="blocks"):
+        for results in ordered_map(work, tasks, purpose="blocks") if len(tasks) > 1 else map(work, tasks):
             yield from results
             release_pages()
 

@@ -32,10 +32,16 @@ def at(block: Floats, columns: Ints) -> Floats:
     return block[np.arange(len(block)), columns]
 
 
+def floor_exponents(shifted: Floats) -> Floats:
+    """Raise entries to `LOWEST_EXPONENT` in place. Most blocks have none to raise, and looking is cheaper."""
+    if shifted.min(initial=0) < LOWEST_EXPONENT:
+        np.clip(shifted, LOWEST_EXPONENT, np.inf, out=shifted)  # faster than `maximum` with a scalar
+    return shifted
+
+
 def exponentiate(shifted: Floats) -> Floats:
     """Overwrite rows whose maximum is 0 with their exponentials, and return the row sums."""
-    np.maximum(shifted, LOWEST_EXPONENT, out=shifted)
-    return row_sums(np.exp(shifted, out=shifted))
+    return row_sums(np.exp(floor_exponents(shifted), out=shifted))
 
 
 def log_softmax(scores: Floats, out: Floats | None = None) -> Floats:

@@ -9,11 +9,11 @@ import numpy as np
 from ..arrays import Floats
 from .blocks import Vector, sum_blocks
 from .convergence import Convergence
-from .softmax import LOWEST_EXPONENT, Targets, at, exponentiate, row_peaks, row_sums
+from .softmax import Targets, at, exponentiate, floor_exponents, row_peaks, row_sums
 from .spill import every
 
 _MAX_ITERATIONS = 100
-_LAST_STEP = 5e-3  # in log b; Halley's method cubes the error, so this step leaves about 1e-7
+_LAST_STEP = 1.5e-2  # in log b; Halley's method cubes the error, so this step leaves about 3e-6
 _LONGEST_STEP = 2.0
 _SMALL = 1 << 19  # numbers; a larger problem starts from the answer for a sample of about this size
 _FLATTEST = 1e-4  # the least spread of b z within a row, at which the softmax is all but uniform
@@ -31,12 +31,7 @@ def fit_factor(logits: Floats, targets: Targets) -> Factor:
     problem = _Problem(logits, targets)
     if problem.shortfall == 0:
         return _sharpen(problem)
-    stride = logits.size // _SMALL
-    sample = slice(None, None, stride)
-    if 1 < stride <= len(logits) // 100 and targets.weights[sample].any():
-        guess = fit_factor(every(logits, stride), targets.take(sample))
-        return _find_root(problem, guess.value if guess.bound is None else 1.0)
-    return _find_root(problem, 1.0)
+    return _find_root(problem, _first_guess(problem))
 
 
 class _Problem:
@@ -67,8 +62,7 @@ class _Problem:
             scores *= factor
             if self.targets.masked is not None:
                 scores[self.targets.masked[block]] = -np.inf
-            np.maximum(scores, LOWEST_EXPONENT, out=scores)
-            work = np.exp(scores)
+            work = np.exp(floor_exponents(scores))
             totals = row_sums(work).astype(np.float64)
             first = np.vecdot(work, scores) / totals
             work *= scores
@@ -80,6 +74,18 @@ class _Problem:
 
         loss, slope, curvature, skew = sum_blocks(on_block, self.logits.shape).tolist()
         return [loss + factor * self.shortfall, slope + factor * self.shortfall, curvature, skew]
+
+
+def _first_guess(problem: _Problem) -> float:
+    """The answer for a sample of the rows, which is usually one step from the answer for all."""
+    logits, targets = problem.logits, problem.targets
+    stride = logits.size // _SMALL
+    rows = slice(None, None, stride)
+    if not (1 < stride <= len(logits) // 100 and targets.weights[rows].any()):
+        return 1.0
+    sample = _Problem(every(logits, stride), targets.take(rows))
+    sample.shortfall = problem.shortfall  # the labels enter only here, and cause most of a sample's error
+    return _find_root(sample, 1.0).value if sample.shortfall < sample.spread else 1.0
 
 
 def _find_root(problem: _Problem, factor: float) -> Factor:

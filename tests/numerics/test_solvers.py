@@ -50,6 +50,21 @@ def test_factor(shape, scale):
     assert found.convergence.loss_before == pytest.approx(nll(logits, targets), rel=1e-6)
 
 
+def test_factor_where_the_sampled_rows_say_nothing():
+    logits, labels = overconfident(6000, 300)
+    logits[::3] = 0
+    targets = weighted(labels)
+    others = np.flatnonzero(logits.any(axis=1))
+    expected = fit_factor(logits[others], targets.take(others)).value
+    assert fit_factor(logits, targets).value == pytest.approx(expected, rel=2e-5)
+
+
+def test_wide_blocks_leave_numpys_settings_alone():
+    before = np.getbufsize()
+    weighted(np.zeros(4, int)).nll(np.zeros((4, 1000), np.float32))
+    assert np.getbufsize() == before
+
+
 def test_terms():
     logits, labels = overconfident(3000, 100)
     targets, shift, offset = weighted(labels), np.linspace(-1, 1, 100), np.cos(np.arange(100))
