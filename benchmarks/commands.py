@@ -9,7 +9,7 @@ from .measuring import CALIB, print_table, run_command, seconds
 
 SAMPLE = Path(__file__).parents[1] / "sample_data" / "logits.parquet"
 
-# Row groups on threads, each dropped at once: pyarrow at its best, with no memory to allocate for them all.
+# Row groups on threads, each dropped at once: faster than `read_table`, which must allocate them all.
 _READ = """
 import os, sys, pyarrow.parquet as pq
 from concurrent.futures import ThreadPoolExecutor

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import get_args
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -114,7 +113,7 @@ class StateSupply(Supply):
         self, file: LogitFile, state: State, facts: Facts, prior: Prior, buffer: ReplayBuffer
     ) -> None:
         self._file, self._state, self.facts = file, state, facts
-        self._chosen = {scope: select(state.index, scope, buffer) for scope in get_args(Scope)}
+        self._chosen = cache(partial(select, state.index, buffer=buffer))
         self._logits: dict[Scope, Outputs] = {}
         self._features: dict[Scope, Floats] = {}
         self._galleries: dict[Scope, Gallery] = {}
@@ -129,18 +128,18 @@ class StateSupply(Supply):
         return self._file.feature_width(self._state) if self.facts.has_features else 0
 
     def size(self, scope: Scope) -> int:
-        return int(np.count_nonzero(self._chosen[scope]))
+        return int(np.count_nonzero(self._chosen(scope)))
 
     def rows(self, scope: Scope, *, features: bool) -> tuple[Outputs, Ints]:
         if scope not in self._logits:
             batches = (batch.logits for batch in self._file.batches(self._state, self._positions(scope)))
             self._logits[scope] = Outputs.of(gather(batches, self.size(scope), len(self.classes)))
         outputs = replace(self._logits[scope], features=self._features_of(scope) if features else None)
-        return outputs, self._state.index.label[self._chosen[scope]]
+        return outputs, self._state.index.label[self._chosen(scope)]
 
     def gallery(self, scope: Scope) -> Gallery | None:
         if scope not in self._galleries and self.facts.has_features and self.size(scope):
-            labels = self._state.index.label[self._chosen[scope]]
+            labels = self._state.index.label[self._chosen(scope)]
             self._galleries[scope] = Gallery(self._features_of(scope), labels, len(self.classes))
         return self._galleries.get(scope)
 
@@ -150,11 +149,11 @@ class StateSupply(Supply):
         return gather(batches, len(rows), len(self.classes))
 
     def old_rows(self, scopes: Collection[Scope]) -> int:
-        used = np.any([self._chosen[scope] for scope in scopes], axis=0)
+        used = np.any([self._chosen(scope) for scope in scopes], axis=0)
         return int(np.count_nonzero(used & is_old(self._state.index)))
 
     def _positions(self, scope: Scope) -> Ints:
-        return self._state.rows[self._chosen[scope]]
+        return self._state.rows[self._chosen(scope)]
 
     def _features_of(self, scope: Scope) -> Floats:
         if scope not in self._features:

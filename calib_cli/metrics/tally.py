@@ -19,7 +19,7 @@ class _Scan(NamedTuple):
     predicted: Ints
     totals: Floats
     squares: Floats  # the sum of e^2
-    n_higher: Ints  # logits above the true class's
+    in_top: Mask
     large: Ints  # flat positions of the probabilities that may lie beyond the first bin, which are few
     mass: Floats  # (1, K): the sum of each class's probabilities
 
@@ -32,7 +32,7 @@ class Tally:
 
     def add(self, logits: Floats, labels: Ints) -> None:
         true_score = at(logits, labels)
-        scans = map_blocks(lambda block: self._scan(logits, true_score, block), logits.shape)
+        scans = map_blocks(lambda block: self._scan(logits, labels, block), logits.shape)
         scan = _Scan(*map(np.concatenate, zip(*scans, strict=True)))
         confidence = 1 / scan.totals.astype(np.float64)
         log_total = at(logits, scan.predicted) - np.log(confidence)
@@ -43,7 +43,7 @@ class Tally:
                 label=labels.astype(np.int32),
                 predicted=scan.predicted.astype(np.int32),
                 confidence=confidence,
-                in_top5=_in_top(logits, labels, scan.n_higher, p_true),
+                in_top5=scan.in_top,
                 nll=nll,
                 brier=np.maximum(scan.squares * confidence**2 - 2 * p_true + 1, 0),
                 true_score=true_score,
@@ -65,28 +65,23 @@ class Tally:
         """The ECE of each class's probability against the rest, averaged over the classes."""
         return float(np.abs(self._excess).sum(axis=1).mean() / sum(map(len, self._parts)))
 
-    def _scan(self, logits: Floats, true_score: Floats, block: slice) -> _Scan:
-        z = logits[block]
+    def _scan(self, logits: Floats, labels: Ints, block: slice) -> _Scan:
+        z, own = logits[block], labels[block]
         predicted = z.argmax(axis=1)
-        n_higher = _count(z > true_score[block, None])
         e = z - at(z, predicted)[:, None]
         totals = exponentiate(e)
+        in_top = at(e, own) * _TOP > totals  # so probable a class leaves no room for five ahead of it
+        in_top[~in_top] = _rank(z[~in_top], own[~in_top]) < _TOP
         large = np.flatnonzero(e > (totals / self._bins)[:, None]) + block.start * z.shape[1]
-        return _Scan(predicted, totals, np.vecdot(e, e), n_higher, large, (1 / totals)[None] @ e)
+        return _Scan(predicted, totals, np.vecdot(e, e), in_top, large, (1 / totals)[None] @ e)
 
 
-def _in_top(logits: Floats, labels: Ints, n_higher: Ints, p_true: Floats) -> Mask:
-    """As for the top label, the lower class wins a tie."""
-    result: Mask = n_higher < _TOP
-    unsure = np.flatnonzero(result & (p_true < 1 / _TOP))  # only these can have enough equals to matter
-    rows, own = logits[unsure], labels[unsure]
-    equal = rows == at(rows, own)[:, None]
-    if np.count_nonzero(equal) > len(unsure):
-        result[unsure] = n_higher[unsure] + _count(equal & (np.arange(rows.shape[1]) < own[:, None])) < _TOP
-    return result
-
-
-def _count(mask: Mask) -> Ints:
-    """True entries a row. Counting bits is several times faster than summing bytes."""
-    counts: Ints = np.bitwise_count(np.packbits(mask, axis=1)).sum(axis=1, dtype=np.int32)
+def _rank(logits: Floats, labels: Ints) -> Ints:
+    """How many classes are ahead of the true one. As for the top label, the lower class wins a tie."""
+    true_score = at(logits, labels)[:, None]
+    ahead, equal = logits > true_score, logits == true_score
+    if np.count_nonzero(equal) > len(labels):
+        ahead |= equal & (np.arange(logits.shape[1]) < labels[:, None])
+    # Counting bits is several times faster than summing bytes.
+    counts: Ints = np.bitwise_count(np.packbits(ahead, axis=1)).sum(axis=1, dtype=np.int32)
     return counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from .index import to_numpy
 from .schema import ROW_GROUP_BYTES
 
 MAGIC = b"PAR1"
+_PIECES_A_BATCH = 16  # pieces that fit the cache decode faster, by more than joining them costs
 
 
 class ParquetSource:
@@ -49,12 +51,13 @@ class ParquetSource:
             )
 
     def table(self, columns: Sequence[str]) -> pa.Table:
-        """Those of `columns` that the file has, whole."""
+        """Those of `columns` that the file has, whole. Text comes dictionary-encoded."""
         present = [name for name in columns if name in self.columns]
         if len(set(self.columns)) < len(self.columns):
             raise InputError("two of its columns have the same name. Rename or drop one.")
+        texts = [name for name in present if pa.types.is_string(self._schema.field(name).type)]
         with explain_damage():
-            table = self._reader().read(present)
+            table = self._reader(as_categories=texts).read(present)
             table.validate(full=True)
         if present and table.num_rows != self.n_rows:
             raise _damaged("rows are missing")
@@ -92,18 +95,23 @@ class ParquetSource:
 
     def _scan(self, group: int, columns: list[str], batch_rows: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         start = int(self._starts[group])
+        piece_rows = max(1, batch_rows // _PIECES_A_BATCH)
         with explain_damage():
-            for batch in self._reader().iter_batches(batch_rows, [group], columns, use_threads=False):
+            pieces = self._reader().iter_batches(piece_rows, [group], columns, use_threads=False)
+            while decoded := list(islice(pieces, -(-batch_rows // piece_rows))):
+                (batch,) = pa.Table.from_batches(decoded).combine_chunks().to_batches()
+                decoded.clear()
                 yield start, batch
                 start += batch.num_rows
         if start != self._starts[group + 1]:
             raise _damaged("rows are missing")
 
-    def _reader(self) -> pq.ParquetFile:
+    def _reader(self, as_categories: Sequence[str] = ()) -> pq.ParquetFile:
         """A reader is not safe to share between threads, but its file and metadata are."""
         return pq.ParquetFile(
             self._handle,
             metadata=self._metadata,
+            read_dictionary=as_categories,
             page_checksum_verification=True,
             buffer_size=1 << 20,
             pre_buffer=False,
