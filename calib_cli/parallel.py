@@ -26,7 +26,15 @@ def thread_count() -> int:
 @cache
 def _pool(purpose: str, process: int) -> ThreadPoolExecutor:
     # Keyed by process because a fork inherits the pool but not its threads.
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix=f"calib-{purpose}")
+    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix=f"calib-{purpose}")
+    try:
+        # A pool that is interrupted as its first thread starts never tells that thread to end, and Python
+        # would wait for it at exit. Later threads hear it from the first.
+        pool.submit(lambda: None)
+    except BaseException:
+        pool.shutdown(wait=False)
+        raise
+    return pool
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], *, purpose: str) -> Iterator[R]:

@@ -5,6 +5,8 @@ import os
 import random
 import resource
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -74,6 +76,20 @@ def test_a_polite_stop_leaves_no_trace(writer, number):
     printed, said = process.communicate()
     assert (process.returncode, printed, "Traceback" in said) == (128 + number, "", False)
     assert [(path, path.read_bytes()) for path in out.parent.iterdir()] == [(out, EARLIER)]
+
+
+def test_an_interrupt_as_the_first_thread_starts_does_not_hang_the_exit(run_file):
+    program = """if True:
+        import sys, threading
+        from calib_cli.main import run
+        def interrupted(thread, start=threading.Thread.start):
+            start(thread)
+            raise KeyboardInterrupt
+        threading.Thread.start = interrupted
+        sys.exit(run(sys.argv[1:]))
+    """
+    command = [sys.executable, "-c", program, "apply", "-m", "th", run_file]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL, timeout=60).returncode == 130
 
 
 def start_with_little_room(*command):
