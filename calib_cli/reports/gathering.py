@@ -30,6 +30,7 @@ from .selection import GROUPS, choose_treatments
 _BYTES_AT_ONCE = 100 << 20
 _ROWS_AT_ONCE = 1_000_000
 _FILES_AT_ONCE = 4
+_BASELINES = ("icarl", "lucir", "bic")  # Aggarwal et al. show these as they are, beside the calibrated ft
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,9 @@ def are_all_raw(inputs: Sequence[Input]) -> bool:
 
 
 def _papers_methods(calibrating: Calibrating, options: ScoreOptions) -> list[str]:
-    """None for a run that was calibrated as it trained, which is itself a row of the paper's table."""
+    """None for a run that corrects itself as it trains, which is one entry of the paper's table."""
     run = calibrating.file.footer.run
-    if run.get("calibrate") or run.get("entropy"):
+    if run.get("calibrate") or run.get("entropy") or run.get("learner") in _BASELINES:
         return []
     return [paper_of(run, protocol_of(calibrating, options))]
 

@@ -80,6 +80,14 @@ def test_lis_layout_fits_its_methods_only_on_runs_without_their_own(calib, tmp_p
     assert (old_rows["ts"], old_rows["ts+rc"], old_rows["loop:vs+rc"]) == ("0", "16", "-")  # 40% of 2 x 20
 
 
+def test_aggarwals_baselines_stand_uncalibrated_unless_asked(calib, run, tmp_path):
+    other = write_run(tmp_path / "lucir.parquet", AGGARWAL, draw=5, seed=0, learner="lucir")
+    (_, (header, _)), *_ = markdown_tables(calib, run, other, "--tables")
+    assert header[2:5] == ["lucir raw", "ft raw", "ft iso"]
+    (_, (header, _)), *_ = markdown_tables(calib, other, "--tables", "-m", "aggarwal")
+    assert header[2:4] == ["lucir raw", "lucir iso"]
+
+
 def test_mixed_runs_get_both_layouts_and_their_own_methods(calib, run, tmp_path):
     other = write_run(tmp_path / "li.parquet", LI, draw=5, seed=0)
     headers = [lines[0][:3] for _, lines in markdown_tables(calib, run, other, "--tables")]
