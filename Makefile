@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 SHELL = bash
 .SHELLFLAGS = -o pipefail -c
 
-.PHONY: demo test lint wheel bench
+.PHONY: demo test lint wheel bench reproduce
 
 demo: $(VENV)/.train
 	$(BIN)/calib train --learner ft --dataset digits \
@@ -25,6 +25,9 @@ wheel: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+reproduce: $(VENV)/.train
+	PATH="$(abspath $(BIN)):$$PATH" grids/reduced/reproduce
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "calib needs Python 3.11 or later: make PYTHON=python3.11")'
