@@ -12,7 +12,7 @@ from calib_cli.notices import note
 
 from . import checks, presets
 from .catalog import DATASETS, LEARNERS, NETWORKS
-from .settings import Environment, Job, Settings
+from .settings import Environment, Job, Settings, data_root
 
 # Above this side, 32 pixels would throw away most of a user's image.
 _SMALL_IMAGE_SIDE = 128
@@ -85,18 +85,14 @@ def _own_folder(dataset: str, data_dir: Path | None) -> Path | None:
         return None
     if data_dir is not None and data_dir.resolve().name == dataset:
         return data_dir
-    return next((f for f in (Path(dataset).expanduser(), _data_root() / dataset) if f.is_dir()), None)
-
-
-def _data_root() -> Path:
-    return Path(os.environ.get("CALIB_DATA") or "data")
+    return next((f for f in (Path(dataset).expanduser(), data_root() / dataset) if f.is_dir()), None)
 
 
 def _locate(dataset: str, data_dir: Path | None) -> tuple[str, Path]:
     """A folder is known by its name alone, because a run's identity holds no path."""
     if folder := _own_folder(dataset, data_dir):
         return folder.resolve().name, folder
-    return dataset, data_dir or _data_root() / dataset.rpartition(":")[2]
+    return dataset, data_dir or data_root() / dataset.rpartition(":")[2]
 
 
 def _complete(given: dict[str, Any], environment: Environment) -> Settings:

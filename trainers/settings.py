@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,3 +111,8 @@ class Job:
     @property
     def folder(self) -> Path:
         return self.environment.out or Path("runs") / self.settings.run_name
+
+
+def data_root() -> Path:
+    """Where the data sets are, for a run that names no folder."""
+    return Path(os.environ.get("CALIB_DATA") or "data")

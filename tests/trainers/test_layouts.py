@@ -113,9 +113,12 @@ def test_debians_folder_stands_in_only_for_the_default_one(train, tmp_path, monk
     trees.idx(tmp_path / "debian", ".gz")
     monkeypatch.setattr("calib_trainers.datasets.mnist._DEBIAN_FOLDER", tmp_path / "debian")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CALIB_DATA", raising=False)
     for default in ("data/fashion-mnist", tmp_path / "data/fashion-mnist"):  # a sweep spells it out
         assert len(opened(dataset="fashion-mnist", data_dir=default)[0].labels) == 70
     assert_refused(train("--dataset", "fashion-mnist", "--data-dir", "mistyped"), "mistyped")
+    monkeypatch.setenv("CALIB_DATA", "elsewhere")
+    assert len(opened(dataset="fashion-mnist")[0].labels) == 70
 
 
 def test_download_asks_torchvision_once(train, tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from calib_cli.errors import InputError
 
 from ..arrays import Pixels
+from ..settings import data_root
 from .base import Dataset, Examples
 from .images import ArrayImages
 
@@ -45,7 +46,7 @@ class FashionMnist(Mnist):
 
     def read(self, root: Path) -> Examples | None:
         # Only the default folder falls back: a mistyped --data-dir must not go unnoticed.
-        use_debian = root.resolve() == Path("data/fashion-mnist").resolve() and not root.exists()
+        use_debian = root.resolve() == (data_root() / "fashion-mnist").resolve() and not root.exists()
         return super().read(_DEBIAN_FOLDER if use_debian else root)
 
 
