@@ -1,5 +1,6 @@
 """The `calib` command: its table of subcommands, and the one place where errors become exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -120,4 +121,6 @@ def _explain(error: Exception) -> str:
 def main() -> None:
     # Unwinding on SIGTERM, as on Ctrl-C, removes half-written temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # spares the exit a search for garbage, which takes as long as a small report
+    sys.exit(code)

@@ -58,6 +58,10 @@ class Tally:
         np.add.at(self._excess.reshape(-1), classes * self._bins + bin_of(large, self._bins), large)
         np.add.at(self._excess.reshape(-1), labels * self._bins + bin_of(p_true, self._bins), -1.0)
 
+    def extend(self, other: "Tally") -> None:
+        self._parts += other._parts
+        self._excess += other._excess
+
     def outcomes(self) -> Outcomes:
         return Outcomes.concatenate(self._parts)
 

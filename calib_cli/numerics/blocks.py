@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from ..parallel import ordered_map, thread_count
 from .spill import release_pages
 
+T = TypeVar("T")
 R = TypeVar("R")
 Vector = NDArray[np.float64]
 
@@ -23,11 +25,14 @@ _BLOCKS_A_TASK = 4
 # costs more than it saves, and a buffer no longer than a row prevents it.
 _LONG_ROW = 256
 
+_alone = ContextVar("alone", default=False)  # whether this thread keeps its blocks to itself
+
 
 def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_rows: int = 1) -> Iterator[R]:
     """`function` of each block of rows, in order. The blocks do not depend on the number of threads."""
-    n_rows, width = shape
-    step = max(min_rows, _BLOCK_SIZE // width)
+    (n_rows, width), alone = shape, _alone.get()
+    # Beside the threads that read, fewer turns at the GIL gain more than the cache does.
+    step = max(min_rows, _BLOCK_SIZE * (_BLOCKS_A_TASK if alone else 1) // width)
     blocks = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
     together = max(1, _BLOCKS_A_TASK * _BLOCK_SIZE // (step * width))
     together = min(together, max(1, len(blocks) // thread_count()))  # a small matrix is shared out too
@@ -39,10 +44,25 @@ def map_blocks(function: Callable[[slice], R], shape: tuple[int, ...], *, min_ro
                 np.setbufsize(_LONG_ROW)
             return [function(block) for block in task]
 
+    shared = len(tasks) > 1 and not alone
     with one_blas_thread():
-        for results in ordered_map(work, tasks, purpose="blocks") if len(tasks) > 1 else map(work, tasks):
+        for results in ordered_map(work, tasks, purpose="blocks") if shared else map(work, tasks):
             yield from results
             release_pages()
+
+
+def map_batches(function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
+    """`function` of each batch, in order. A batch stays with one thread, blocks and all.
+
+    For a stream that is faster than sharing out each batch's blocks, which wakes threads at every step.
+    """
+
+    def work(batch: T) -> R:
+        _alone.set(True)
+        return function(batch)
+
+    with one_blas_thread():
+        yield from ordered_map(work, batches, purpose="batches")
 
 
 def sum_blocks(

@@ -8,17 +8,20 @@ import numpy as np
 
 from ..arrays import UNLABELLED
 from ..calibrating import Calibrating, Treatment
+from ..calibrators.calibration import Calibration
 from ..calibrators.evidence import Outputs
 from ..errors import InputError
 from ..importers.opening import TopLabelFile
 from ..metrics.outcomes import Outcomes
 from ..notices import counted, note, warn
+from ..numerics.blocks import map_batches
 from ..store.history import recorded_old_rows
+from ..store.reader import Batch, LogitFile, State
 from ..store.schema import RAW, Split
 from .options import ScoreOptions
 from .protocol import Protocol
 from .results import Classes, Detail, Result
-from .scoring import Scorer, TestRows
+from .scoring import Scorer, Tallies, TestRows
 
 
 def protocol_of(calibrating: Calibrating, options: ScoreOptions) -> Protocol:
@@ -40,16 +43,10 @@ def evaluate_file(
             "it to a file of labels with `calib import --logits A --labels B`."
         )
     scorers = [Scorer(protocol, detail) for _ in treatments]
-    paper = options.confidence == "paper"
     for state in file.states:
         fits = [calibrating.fit(treatment, state) for treatment in treatments]
         calibrating.release_rows()
-        features = any(fit.n_features for fit in fits)
-        for batch in file.batches(state, state.rows_of(Split.TEST), features=features):
-            outputs = Outputs.of(batch.logits, batch.features) if any(fit.steps for fit in fits) else None
-            for fit, scorer in zip(fits, scorers, strict=True):
-                logits = fit.logits(outputs, paper=paper) if outputs and fit.steps else batch.logits
-                scorer.add(state, batch.rows, logits)
+        _score(file, state, fits, scorers, paper=options.confidence == "paper")
         for fit, scorer in zip(fits, scorers, strict=True):
             scorer.finish(state, max(fit.old_rows, recorded_old_rows(file, state)))
         after_state()
@@ -71,6 +68,26 @@ def evaluate_file(
     ]
     _announce_gaps(results[0])
     return results
+
+
+def _score(
+    file: LogitFile, state: State, fits: Sequence[Calibration], scorers: Sequence[Scorer], *, paper: bool
+) -> None:
+    """Add a state's test rows to each scorer, as its fit leaves them."""
+
+    def tally(batch: Batch) -> list[Tallies]:
+        outputs = Outputs.of(batch.logits, batch.features) if any(fit.steps for fit in fits) else None
+        return [
+            scorer.tally(
+                state, batch.rows, fit.logits(outputs, paper=paper) if outputs and fit.steps else batch.logits
+            )
+            for fit, scorer in zip(fits, scorers, strict=True)
+        ]
+
+    batches = file.batches(state, state.rows_of(Split.TEST), features=any(fit.n_features for fit in fits))
+    for parts in map_batches(tally, batches):
+        for scorer, part in zip(scorers, parts, strict=True):
+            scorer.add(part)
 
 
 def evaluate_top_labels(file: TopLabelFile, options: ScoreOptions, detail: Detail | None = None) -> Result:

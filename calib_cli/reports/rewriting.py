@@ -36,12 +36,12 @@ def rewrite(
                 for batch in file.batches(state, state.rows_of(split), features=file.has_features):
                     outputs, index = Outputs.of(batch.logits, batch.features), file.index.take(batch.rows)
                     if split == Split.TEST:
-                        before.add(state, batch.rows, batch.logits)
+                        before.add(before.tally(state, batch.rows, batch.logits))
                     for fit, writer, scorer in zip(fits, writers, scorers, strict=True):
                         logits = fit.log_probs(outputs) if fit.steps else batch.logits
                         writer.write(index, state.at_full_width(logits), batch.features)
                         if split == Split.TEST:
-                            scorer.add(state, batch.rows, logits)
+                            scorer.add(scorer.tally(state, batch.rows, logits))
             for scorer in (before, *scorers):
                 scorer.finish(state, old_rows=0)
         for writer, treatment in zip(writers, treatments, strict=True):

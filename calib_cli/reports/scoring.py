@@ -17,6 +17,8 @@ from ..store.schema import Split
 from .protocol import Protocol
 from .results import Classes, Detail, StateResult
 
+Tallies = dict[int, tuple[Tally, list[Ints]]]  # for each set of test rows, with their positions in the file
+
 
 @dataclass(frozen=True)
 class TestRows:
@@ -29,12 +31,12 @@ class TestRows:
 
 
 class Scorer:
-    """Call `add` with a state's test batches, then `finish` it. The results gather in `states`."""
+    """`add` the `tally` of each of a state's test batches, then `finish` it. Results gather in `states`."""
 
     def __init__(self, protocol: Protocol, detail: Detail | None = None) -> None:
         self.states: list[StateResult] = []
         self._protocol, self._detail = protocol, detail or Detail()
-        self._groups: dict[int, tuple[Tally, list[Ints]]] = {}
+        self._groups: Tallies = {}
         self._draws: list[Draws] = []
 
     @property
@@ -42,17 +44,24 @@ class Scorer:
         """Of the protocol's summary over the states."""
         return Draws.mean(self._protocol.summarised(self._draws)) if self._draws else None
 
-    def add(self, state: State, rows: Ints, logits: Floats) -> None:
+    def tally(self, state: State, rows: Ints, logits: Floats) -> Tallies:
+        """Of one batch. It changes nothing, so that batches can be tallied side by side."""
         index = state.index_of(rows)
         group = index.origin if self._protocol.weighs_origins_equally else np.zeros(len(rows), np.int64)
-        labelled = index.label != UNLABELLED
+        labelled, tallies = index.label != UNLABELLED, {}
         for key in np.unique(group[labelled]).tolist():
-            if key not in self._groups:
-                self._groups[key] = Tally(state.n_classes, self._protocol.bins), []
-            tally, positions = self._groups[key]
-            members = labelled & (group == key)
+            members, tally = labelled & (group == key), Tally(state.n_classes, self._protocol.bins)
             tally.add(logits if members.all() else logits[members], index.label[members])
-            positions.append(rows[members])
+            tallies[key] = tally, [rows[members]]
+        return tallies
+
+    def add(self, tallies: Tallies) -> None:
+        for key, (tally, positions) in tallies.items():
+            if key in self._groups:
+                self._groups[key][0].extend(tally)
+                self._groups[key][1].extend(positions)
+            else:
+                self._groups[key] = tally, positions
 
     def finish(self, state: State, old_rows: int) -> None:
         """A state without labelled test rows leaves no result."""

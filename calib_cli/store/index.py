@@ -35,6 +35,8 @@ class RowIndex:
 
     @classmethod
     def concatenate(cls, parts: Sequence["RowIndex"]) -> "RowIndex":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
         )
@@ -110,6 +112,9 @@ def _numbers(table: pa.Table, name: str) -> NDArray[Any]:
     if pa.types.is_null(column.type) or pa.types.is_decimal(column.type):
         column = column.cast(pa.float64())
     if pa.types.is_boolean(column.type):
+        if not column.null_count:  # a cast would import Arrow's compute functions, which is slow
+            bits = np.unpackbits(np.frombuffer(column.buffers()[1], np.uint8), bitorder="little")
+            return bits[column.offset : column.offset + len(column)]
         column = column.cast(pa.int8())
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         raise InputError(f"column '{name}' holds {column.type}, not numbers. Convert it with `calib import`.")

@@ -97,6 +97,14 @@ def test_batch_size_changes_nothing(batch, n_classes, seed):
     assert tally.outcomes().nll.mean() == pytest.approx(whole["nll"], abs=1e-6)
 
 
+@pytest.mark.parametrize("protocol", ["incremental", "final"])
+def test_a_report_in_many_batches_equals_one_in_few(calib, run_file, monkeypatch, protocol):
+    command = ["report", run_file, "-m", "raw,th", "--protocol", protocol, "--intervals", "--format", "json"]
+    few = calib(*command).json
+    monkeypatch.setattr("calib_cli.store.parquet.ROW_GROUP_BYTES", 200)
+    assert calib(*command).json == [pytest.approx(record, abs=1e-6) for record in few]
+
+
 def test_the_three_protocols(calib, run_file):
     def ece(logits, labels, bins):
         p = softmax(logits, axis=1)
