@@ -11,6 +11,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 16  # the kernels are bound by memory bandwidth well before this
+_MOST_LARGE_TASKS = 4
 
 
 @cache
@@ -24,9 +25,9 @@ def thread_count() -> int:
 
 
 @cache
-def _pool(purpose: str, process: int) -> ThreadPoolExecutor:
+def _pool(purpose: str, threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process because a fork inherits the pool but not its threads.
-    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix=f"calib-{purpose}")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix=f"calib-{purpose}")
     try:
         # A pool that is interrupted as its first thread starts never tells that thread to end, and Python
         # would wait for it at exit. Later threads hear it from the first.
@@ -37,17 +38,21 @@ def _pool(purpose: str, process: int) -> ThreadPoolExecutor:
     return pool
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], *, purpose: str) -> Iterator[R]:
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], *, purpose: str, large: bool = False
+) -> Iterator[R]:
     """`map` on threads, working only a few items ahead so that memory stays bounded.
 
-    Each `purpose` has its own threads, so a task may wait for tasks of another purpose.
+    Each `purpose` has its own threads, so a task may wait for tasks of another purpose. `large` is for
+    tasks that hold a whole batch of rows, of which few may be under way however many cores there are.
     """
-    pool = _pool(purpose, os.getpid())
+    threads = min(thread_count(), _MOST_LARGE_TASKS) if large else thread_count()
+    pool = _pool(purpose, threads, os.getpid())
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > thread_count():
+            if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

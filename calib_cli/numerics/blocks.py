@@ -62,7 +62,7 @@ def map_batches(function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]
         return function(batch)
 
     with one_blas_thread():
-        yield from ordered_map(work, batches, purpose="batches")
+        yield from ordered_map(work, batches, purpose="batches", large=True)
 
 
 def sum_blocks(

@@ -84,7 +84,7 @@ class ParquetSource:
 
         groups = np.flatnonzero(np.diff(np.searchsorted(rows, self._starts))).tolist()
         if np.diff(self._starts).max() <= 2 * batch_rows or self._groups_are_small(groups):
-            for decoded in ordered_map(lambda group: list(pieces(group)), groups, purpose="read"):
+            for decoded in ordered_map(lambda group: list(pieces(group)), groups, purpose="read", large=True):
                 yield from decoded
         else:  # another tool wrote row groups too large to decode ahead
             for group in groups:
