@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 from typing import Any
 from unittest import mock
 
@@ -27,7 +27,7 @@ from calib_trainers.settings import Job
 
 from .measuring import print_table, seconds
 
-SEEDS = (0, 1, 2)
+SEEDS = range(5)
 SETTINGS = {
     "dataset": "fashion-mnist",
     "preset": "li-mnist",
@@ -69,6 +69,7 @@ def _avalanche(job: Job) -> tuple[float, float]:
         dataset.targets = plan.stream.labels[ids].tolist()
         return dataset
 
+    torch.manual_seed(settings.seed)
     test = rows("test")
     stream = nc_benchmark(rows("train"), test, 5, False, fixed_class_order=list(range(10))).train_stream
     model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Dropout(0.5), nn.Linear(512, 10))
@@ -102,12 +103,11 @@ def _rows(folder: Path) -> Iterator[list[str]]:
             ]
             ours, theirs = ([measure(job) for job in jobs] for measure in (_ours, _avalanche))
         our_time, their_time = (min(spent for spent, _ in trials) for trials in (ours, theirs))
-        accuracies = " / ".join(
-            f"{mean(accuracy for _, accuracy in trials):.1%}" for trials in (ours, theirs)
-        )
+        percents = ([100 * accuracy for _, accuracy in trials] for trials in (ours, theirs))
+        accuracies = " / ".join(f"{mean(values):.1f} ± {stdev(values):.1f}" for values in percents)
         yield [learner, seconds(our_time), seconds(their_time), f"{their_time / our_time:.1f}x", accuracies]
 
 
 def run(folder: Path) -> None:
-    header = ["Learner", "calib", "Avalanche", "Speed-up", "Accuracy, calib / Avalanche"]
+    header = ["Learner", "calib", "Avalanche", "Speed-up", "Accuracy (%), calib / Avalanche"]
     print_table("Training on Split Fashion-MNIST", header, _rows(folder))
