@@ -27,7 +27,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 reproduce: $(VENV)/.train
-	PATH="$(abspath $(BIN)):$$PATH" grids/reduced/reproduce
+	@PATH="$(abspath $(BIN)):$$PATH" grids/reduced/reproduce
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "calib needs Python 3.11 or later: make PYTHON=python3.11")'
