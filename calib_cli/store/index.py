@@ -111,20 +111,22 @@ def _numbers(table: pa.Table, name: str) -> NDArray[Any]:
         column = column.dictionary_decode()
     if pa.types.is_null(column.type) or pa.types.is_decimal(column.type):
         column = column.cast(pa.float64())
-    if pa.types.is_boolean(column.type):
-        if not column.null_count:  # a cast would import Arrow's compute functions, which is slow
-            bits = np.unpackbits(np.frombuffer(column.buffers()[1], np.uint8), bitorder="little")
-            return bits[column.offset : column.offset + len(column)]
-        column = column.cast(pa.int8())
-    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        raise InputError(f"column '{name}' holds {column.type}, not numbers. Convert it with `calib import`.")
+    kind = column.type
+    if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        raise InputError(f"column '{name}' holds {kind}, not numbers. Convert it with `calib import`.")
     if column.null_count:
         column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
     return to_numpy(column)
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
-    """A read-only view of an Arrow array without nulls. `Array.to_numpy` would import pandas."""
+    """An Arrow array without nulls, as a read-only view. `Array.to_numpy` would import pandas.
+
+    Booleans, which Arrow packs into bits, are copied out as 0 and 1.
+    """
+    if pa.types.is_boolean(array.type):
+        bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
+        return bits[array.offset : array.offset + len(array)]
     letter = (
         "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
     )
