@@ -43,12 +43,6 @@ def test_it_follows_a_device(fit, tensors):
     assert module(*(tensor.to("meta") for tensor in tensors)).shape == tensors[0].shape
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_on_a_gpu(fit, tensors):
-    fitted = fit("nem+sms+iso")
-    assert_agrees(fitted.to_torch().cuda()(*(tensor.cuda() for tensor in tensors)).cpu(), fitted, *tensors)
-
-
 @pytest.mark.slow
 def test_export_takes_any_batch_size(fit, tensors):
     module = fit(EVERY_KIND, coverage=0.9, set_score="aps", max_error=0.3).to_torch(decide=True)

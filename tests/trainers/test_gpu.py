@@ -1,6 +1,5 @@
-"""Training on a GPU. `make gpu-check` runs these; with GPU_CHECK_DEVICE=cpu, a CPU stands in."""
+"""Training on a GPU. `make gpu-check` runs these."""
 
-import os
 import signal
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from calib_trainers.catalog import NETWORKS
 from calib_trainers.training.engine import Engine
 from calib_trainers.weights import load_model
+from tests.gpu import DEVICE, cuda_only, needs_device
 
 from .children import exit_code, start
 from .support import (
@@ -28,15 +28,10 @@ from .support import (
     tiny_dinov2,
 )
 
-DEVICE = os.environ.get("GPU_CHECK_DEVICE", "cuda")
 ON_DEVICE = ("--device", DEVICE)
 MID_RUN = ("training.engine:Engine", "step", 19)
 
-# Where a device was asked for by name, its absence is a failure.
-pytestmark = pytest.mark.skipif(
-    "GPU_CHECK_DEVICE" not in os.environ and not torch.cuda.is_available(), reason="needs a CUDA GPU"
-)
-cuda_only = pytest.mark.skipif(DEVICE != "cuda", reason="only a CUDA GPU can show this")
+pytestmark = needs_device
 
 
 @pytest.mark.parametrize("amp", ["bf16", "fp16"])

@@ -35,6 +35,7 @@ def bare_machine(monkeypatch):
 def test_the_check_imports_and_trains_on_a_bare_machine(bare_machine, tmp_path):
     importlib.import_module("benchmarks.gpu")
     importlib.import_module("tests.trainers.test_gpu")
+    importlib.import_module("tests.serving.test_gpu")
     calib = importlib.import_module("tests.conftest").run_calib
     data = digits_table(tmp_path / "digits.npz")
     arguments = ("--states", 1, "--epochs", 1, "--calibrate", "vs+rc", "--device", "cpu")
