@@ -1,1 +1,1 @@
-"""Whether blend and auto keep their promise, and how they compare with the field. See docs/methods.md."""
+"""Whether blend and auto keep their promise, and how they compare with the field. See README.md."""

@@ -99,7 +99,7 @@ def _chain(calibration: Servable, kind: Kind, scores: Any, groups: Any, order: l
         except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError) as error:
             raise UnsupportedError(
                 f"{name} has no ONNX or PyTorch form, because {type(fitted).__name__}.scores cannot be "
-                f"traced: {str(error).rstrip('.')}. Write it with the NumPy functions that docs/serving.md "
+                f"traced: {str(error).rstrip('.')}. Write it with the NumPy functions that docs/python.md "
                 "lists, or serve it with predict_proba."
             ) from error
         outputs = Outputs.of(logits, features, groups)

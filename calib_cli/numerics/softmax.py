@@ -15,7 +15,7 @@ LOWEST_EXPONENT = -80.0
 _GAP = 4 * float(np.finfo(np.float32).eps)  # relative; leaves room for the rounding of a later softmax
 # NumPy starts its inner loop afresh for each row. Up to this width, a copy laid out by columns costs less.
 _NARROW = 24
-_SOFTENING = 4.0  # the temperature of `familiarity`; see docs/decisions.md
+_SOFTENING = 4.0  # the temperature of `familiarity`; see benchmarks/decisions.md
 _LOWEST_SCALED = -100.0  # at that temperature; it keeps the log-odds finite beside masked classes
 _MOST_COPIED = 1 << 19  # numbers; a whole matrix may be too large to copy
 

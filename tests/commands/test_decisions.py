@@ -2,9 +2,6 @@
 
 import io
 import json
-import re
-import shlex
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -369,27 +366,6 @@ def test_only_a_calibrator_with_rules_takes_the_new_format(tmp_path):
         assert json.loads(path.read_text())["format"] == version
     decided = calib_cli.load(path).decide([[9, 0, 0]])  # with limits that 50 rows leave infinite
     assert (decided["prediction_set"].all(), decided["accepted"].any()) == (True, False)
-
-
-@pytest.mark.slow
-def test_the_guide_on_the_adult_scores(calib, shared, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(shared / "data/tables/adult_scores.csv", ".")
-    pd.read_csv("adult_scores.csv").query("split == 'test'").drop(columns=["label", "split"]).to_csv(
-        "new.csv", index=False
-    )
-    guide = (
-        (ROOT / "docs/decisions.md").read_text().partition("## From a risk score")[2].partition("\n## ")[0]
-    )
-    for language, block in re.findall(r"```(sh|csv)\n(.*?)```", guide, re.DOTALL):
-        if language == "csv":
-            (tmp_path / "costs.csv").write_text(block)
-        for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            result = calib(*shlex.split(line)[1:])
-            assert result.code == 0, result.err
-    scored = pd.read_csv("scored.csv").merge(pd.read_csv("adult_scores.csv"), on="record")
-    assert scored.accepted.mean() > 0.6
-    assert scored.label_y[scored.accepted].mean() < 0.012
 
 
 def test_the_interval_of_the_mean_cost_allows_for_the_dearest_mistake(tmp_path):

@@ -1,70 +1,43 @@
-"""The docs' commands run, their links lead somewhere, and the reference matches --help."""
+"""The reference pages' commands run, their links lead somewhere, and the list of flags matches --help."""
 
-import os
 import re
-import shlex
+import runpy
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+import calib_cli
 from tests.conftest import ROOT
 from tests.made_up import overconfident
 from tests.release import reference
+from tests.release.reading import blocks, command_lines, follow
 
-PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_data/README.md"]
-# These need a data set, a cluster or an installation, so only their flags are checked.
-NOT_RUN = re.compile(
-    r"ilsvrc|--download|torchrun|sbatch|dask |--scheduler|--jobs|pip |make |git |source |cd |runs/lucir"
+PAGES = sorted(
+    page
+    for pattern in ("*.md", "docs/**/*.md", "benchmarks/**/*.md", "sample_data/*.md")
+    for page in ROOT.glob(pattern)
 )
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def command_lines(page):
-    return [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
-
-
-@pytest.fixture
-def clone(tmp_path, monkeypatch):
-    """The files of a clone that the docs use."""
-    for folder in ("sample_data", "grids"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("logits.*.parquet"))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    return tmp_path
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["format", "methods", "pipelines", "python", "serving", "sweeps"])
+def test_a_page_runs(clone, name):
+    assert follow(ROOT / f"docs/{name}.md").steps
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [
-        "README.md",
-        *(f"docs/{n}.md" for n in ("format", "methods", "pipelines", "reports", "sweeps", "training")),
-    ],
-)
-def test_the_commands_run(calib, clone, name):
-    if name == "docs/reports.md":  # it speaks of the reader's own run
-        (clone / "runs").mkdir()
-        for folder in (clone, clone / "runs"):
-            shutil.copy(clone / "sample_data/logits.parquet", folder)
-        calib("apply", "-m", "th", "logits.parquet")
-    lines = [line for line in command_lines(ROOT / name) if not NOT_RUN.search(line)]
-    assert lines
-    for line in lines:
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", line], stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-        assert done.returncode in ((0, 3) if "--max-ece" in line else (0,)), f"{line}\n{done.stderr}"
+def test_the_reports_page_runs(clone):
+    """It speaks of the reader's own run."""
+    (clone / "runs").mkdir()
+    for folder in (clone, clone / "runs"):
+        shutil.copy(clone / "sample_data/logits.parquet", folder)
+    follow(ROOT / "docs/reports.md")
+    assert "\\begin{tabular}" in (clone / "table.tex").read_text()
 
 
 @pytest.mark.slow
-def test_the_importing_page_runs(calib, clone):
+def test_the_importing_page_runs(clone):
     """It speaks of the reader's own files, so they are made up first."""
     logits, labels = overconfident(400, 20)
     for name in ("z", "vz", "state0", "state1"):
@@ -77,31 +50,19 @@ def test_the_importing_page_runs(calib, clone):
     np.savetxt("order.txt", np.arange(20)[::-1], fmt="%d")
     header = ",".join(["label", *(f"logit_{column}" for column in range(20))])
     np.savetxt("predictions.csv", np.column_stack([labels, logits]), "%g", ",", header=header, comments="")
-    for line in command_lines(ROOT / "docs/importing.md"):
-        result = calib(*shlex.split(line)[1:])
-        assert result.code == 0, f"{line}\n{result.err}"
+    assert follow(ROOT / "docs/importing.md").steps == 4
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["groups", "multi-label"])
-def test_the_guides_to_groups_and_labels_run(calib, shared, clone, name):
-    adult, ecg = shared / "data/tables/adult_scores.csv", shared / "data/multilabel/ribeiro_ecg.npz"
-    for source, copy in ((adult, "adult_scores.csv"), (adult, "new.csv"), (ecg, "ecg.npz")):
-        shutil.copy(source, copy)
-    np.savez("new.npz", probs=np.load(ecg)["probs"][:5])
-    for line in command_lines(ROOT / f"docs/{name}.md"):
-        result = calib(*shlex.split(line)[1:])
-        assert result.code == 0, f"{line}\n{result.err}"
-
-
-@pytest.mark.slow
-def test_the_python_page_runs(clone):
-    done = subprocess.run(
-        [sys.executable, "-c", "\n".join(blocks(ROOT / "docs/python.md", "python"))],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+@pytest.mark.parametrize("method", ["ts", "sms", "th+vs", "bal", "nem", "blend", "auto"])
+def test_a_saved_calibrator_is_applied_without_calib(tmp_path, method):
+    logits, labels = overconfident(600, 5)
+    features = np.random.default_rng(0).normal(np.eye(5, 7)[labels])
+    about = {"counts": [5, 4, 3, 2, 1], "train_features": features, "train_labels": labels}
+    fitted = calib_cli.fit(method, logits, labels, features=features, **about)
+    fitted.save(tmp_path / "cal.json")
+    apply = runpy.run_path(ROOT / "examples/without_calib.py")["apply"]
+    found = apply(tmp_path / "cal.json", logits, features)
+    assert found == pytest.approx(fitted.predict_proba(logits, features), abs=1e-5)
 
 
 @pytest.mark.slow

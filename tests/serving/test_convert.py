@@ -14,7 +14,6 @@ from scipy.special import expit, softmax
 import calib_cli
 from tests.conftest import ROOT
 from tests.made_up import overconfident
-from tests.release.test_docs import blocks, command_lines
 from tests.serving.forms import run_onnx
 
 FROZEN = ROOT / "tests/frozen/format-1/calibrators"
@@ -256,12 +255,3 @@ calib_cli.record, calib_cli.AvalanchePlugin
 assert not {{"torch", "sklearn", "onnxruntime"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-
-
-@pytest.mark.slow
-def test_the_serving_page_runs(calib, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("sample_data").symlink_to(ROOT / "sample_data")
-    for line in command_lines(page := ROOT / "docs/serving.md"):
-        assert calib(*line.split()[1:]).paths
-    exec("\n".join(blocks(page, "python")), {})

@@ -137,8 +137,7 @@ def test_settings_and_the_catalog_need_no_torch():
 
 def test_the_docs_name_everything_there_is():
     pages = "".join(
-        (Path(__file__).parents[2] / f"docs/{page}.md").read_text()
-        for page in ("training", "datasets", "pretrained")
+        (Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("training", "datasets")
     )
     names = [name for listing in catalog().values() for name in listing]
     assert [name for name in [*names, *FIELD_TYPES] if f"`{name}`" not in pages] == []

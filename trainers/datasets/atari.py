@@ -46,7 +46,7 @@ class Atari(Dataset):
     source = "a copy of the DQN Replay Dataset"
     caveat = (
         "Its bucket, gs://atari-replay-datasets, is closed to the public. TensorFlow Datasets has the same "
-        "logs as rlu_atari_checkpoints_ordered, and docs/datasets.md shows how to lay those out."
+        "logs as rlu_atari_checkpoints_ordered, and examples/atari_from_tfds.py lays those out."
     )
 
     def read(self, root: Path) -> Examples | None:
