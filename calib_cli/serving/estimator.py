@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, check_cv, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, check_array, column_or_1d, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    UNUSED,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
@@ -31,6 +38,14 @@ from ..store.arrow import as_weights
 from .pickles import packed, unpacked
 
 _FOLDS = 5
+
+
+class _Metadata(NamedTuple):
+    """What `fit` was given beside X and y, by where it goes."""
+
+    fit: Mapping[str, Any]  # for the estimator's `fit`
+    folds: Mapping[str, Any]  # for `cross_validate`, which routes them again, so under the caller's names
+    split: Mapping[str, Any]
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,6 +72,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
 
     __module__ = "calib_cli"  # the name that pickles hold
     per: str | int | None = None  # which older pickles lack
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}  # it only passes them on
 
     def __init__(
         self,
@@ -82,9 +98,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         self.per = per
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:  # noqa: N803
-        """`groups` go to the splitter, `params` to the estimator, and weights to both it and the method."""
-        if groups is not None and self.cv is None and not isinstance(self.estimator, FrozenEstimator):
-            raise InputError("the default folds would part a group's rows. Give a cv such as GroupKFold().")
+        """`groups` go to the splitter, `params` to the estimator, and weights to both it and the method.
+
+        With metadata routing on, the estimator and the splitter get what they have requested.
+        """
         if y is None:
             raise InputError("CalibratedClassifier requires y to be passed, but the target y is None.")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -92,11 +109,11 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         rows, y = indexable(X, y)
         needs = _needs(self.method)
         weights = None if sample_weight is None else _as_weights(sample_weight, len(y))
+        metadata = self._routed(weights, groups, params)
         if is_frozen := isinstance(self.estimator, FrozenEstimator):
             self.estimator_ = self.estimator
         else:
-            params |= _weights_for(self.estimator, weights)
-            self.estimator_ = clone(self.estimator).fit(rows, y, **params)
+            self.estimator_ = clone(self.estimator).fit(rows, y, **metadata.fit)
         self.classes_ = np.asarray(self.estimator_.classes_)
         if isinstance(self.method, Calibration):
             if self.method.label_names:
@@ -109,8 +126,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         if is_frozen:
             used, scores = np.arange(len(y)), _scores(self.estimator_, rows, kind)
         else:
-            used, scores = self._cross_validated(rows, y, groups, params, kind)
-            counts = np.bincount(labels, weights) if counts is None else counts
+            used, scores = self._cross_validated(rows, y, metadata, kind)
+            if counts is None:  # as the estimator saw them
+                is_weighted = any(value is weights for value in metadata.fit.values())
+                counts = np.bincount(labels, weights if is_weighted else None)
         reads_features = any(need.features and "features" not in need.optional for need in needs)
         calibration = fit(
             self.method,
@@ -148,6 +167,15 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         decided = self._aligned.decide(scores, features, kind=kind, groups=self._groups(X))
         return {name: values[:, back] if values.ndim == 2 else values for name, values in decided.items()}
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """It takes `sample_weight` itself, and routes to the estimator's `fit` and the splitter's `split`."""
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
+            .add(estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        )
+
     @property
     def n_features_in_(self) -> int:
         return int(self.estimator_.n_features_in_)
@@ -175,6 +203,22 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         if layout.order_is_known:
             return self.calibration_
         return replace(self.calibration_, layout=replace(layout, order_is_known=True))
+
+    def _routed(self, weights: Floats | None, groups: Any, params: dict[str, Any]) -> _Metadata:
+        if get_config()["enable_metadata_routing"]:
+            named = {"sample_weight": weights, "groups": groups}
+            given = params | {name: value for name, value in named.items() if value is not None}
+            routed = process_routing(self, "fit", **given)
+            requested = get_routing_for_object(self.estimator).consumes("fit", given)
+            folds = {name: given[name] for name in requested}
+            return _Metadata(routed["estimator"]["fit"], folds, routed["splitter"]["split"])
+        if not isinstance(self.estimator, FrozenEstimator):
+            if groups is not None and self.cv is None:
+                raise InputError(
+                    "the default folds would part a group's rows. Give a cv such as GroupKFold()."
+                )
+            params = params | _weights_for(self.estimator, weights)
+        return _Metadata(params, params, {"groups": groups})
 
     def _inputs(self, rows: Any) -> tuple[Floats, Floats | None, Kind, Ints]:
         """What the calibration takes, and which of its columns each of `classes_` is."""
@@ -210,20 +254,26 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         return np.array([position[label] for label in distinct.tolist()])[rows]
 
     def _cross_validated(
-        self, rows: Any, y: NDArray[Any], groups: Any, params: Mapping[str, Any], kind: Kind
+        self, rows: Any, y: NDArray[Any], metadata: _Metadata, kind: Kind
     ) -> tuple[Ints, Floats]:
         """The rows that were held out, and their scores. A fold whose model lacks a class is left out."""
-        splits = (
-            _folds(y) if self.cv is None else check_cv(self.cv, y, classifier=True).split(rows, y, groups)
-        )
+        if self.cv is None:
+            splits = _folds(y)
+        else:
+            splits = check_cv(self.cv, y, classifier=True).split(rows, y, **metadata.split)
         splits = [(known, held) for known, held in splits if len(np.unique(y[known])) == len(self.classes_)]
         if not splits:
             raise InputError(
                 "no fold leaves every class to train on. Drop the rarest classes, give another cv, or fit "
                 "the estimator yourself and wrap it in a FrozenEstimator."
             )
-        options = {"params": params, "n_jobs": self.n_jobs, "scoring": _no_score, "error_score": "raise"}
-        models = cross_validate(self.estimator, rows, y, cv=splits, return_estimator=True, **options)
+        options = {
+            "n_jobs": self.n_jobs,
+            "scoring": _no_score,
+            "error_score": "raise",
+            "return_estimator": True,
+        }
+        models = cross_validate(self.estimator, rows, y, cv=splits, params=metadata.folds, **options)
         scores = []
         for model, (known, held) in zip(models["estimator"], splits, strict=True):
             part = _safe_indexing(rows, held)
@@ -263,14 +313,14 @@ def _as_weights(values: Any, n_rows: int) -> Floats:
 
 
 def _weights_for(estimator: Any, weights: Floats | None) -> dict[str, Any]:
-    """The argument of `estimator.fit` that takes them."""
+    """The argument of `estimator.fit` that takes them, without metadata routing."""
     name = "sample_weight"
-    while isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+    while isinstance(estimator, Pipeline):
         step, estimator = estimator.steps[-1]
         name = name.replace("sample_weight", f"{step}__sample_weight")
     if weights is None:
         return {}
-    if has_fit_parameter(estimator, "sample_weight") or get_config()["enable_metadata_routing"]:
+    if has_fit_parameter(estimator, "sample_weight"):
         return {name: weights}
     warn(f"{type(estimator).__name__} takes no sample_weight, so only the calibrator is weighted.")
     return {}

@@ -1,18 +1,21 @@
 """`CalibratedClassifier` among scikit-learn's own tools."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
@@ -23,6 +26,8 @@ from calib_cli.calibrators.registry import CALIBRATORS
 
 X, Y = make_classification(400, 12, n_informative=4, n_redundant=8, n_classes=3, random_state=0)
 WORDS = np.array(["spam", "eggs", "ham"])[Y]
+WEIGHTS, GROUPS = 1 + 4.0 * (Y == 1), np.arange(400) % 7
+WITH_GROUPS = np.column_stack([X, GROUPS])
 
 
 @pytest.mark.slow
@@ -73,6 +78,91 @@ def test_weights_reach_a_pipelines_classifier_and_groups_the_splitter(routing):
             pipeline[1].set_fit_request(sample_weight=True)
         fitted = CalibratedClassifier(pipeline, "ts", cv=GroupKFold(3)).fit(X, Y, weights, groups)
     assert fitted.predict_proba(X) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.fixture
+def routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        yield
+
+
+class ByLastColumn(GroupKFold):
+    """With ensemble=False, CalibratedClassifierCV accepts groups but does not hand them to its splitter."""
+
+    def split(self, rows, y=None, groups=None):
+        return super().split(rows, y, rows[:, -1])
+
+
+def ours_and_theirs(model, *, by_groups=False):
+    ours, theirs = (GroupKFold(3), ByLastColumn(3)) if by_groups else (3, 3)
+    return (
+        CalibratedClassifier(model, "ts", cv=ours),
+        CalibratedClassifierCV(model, method="temperature", ensemble=False, cv=theirs),
+    )
+
+
+@pytest.mark.parametrize("weighs_the_model", [True, False])
+def test_routed_through_a_pipeline_as_calibrated_classifier_cv_is(routing, weighs_the_model):
+    model = RidgeClassifier().set_fit_request(sample_weight=weighs_the_model)
+    scaler = StandardScaler().set_fit_request(sample_weight=False)
+    ours, theirs = (
+        make_pipeline(scaler, each.set_fit_request(sample_weight=True))
+        for each in ours_and_theirs(model, by_groups=True)
+    )
+    expected = theirs.fit(WITH_GROUPS, Y, sample_weight=WEIGHTS, groups=GROUPS).predict_proba(WITH_GROUPS)
+    ours = pickle.loads(pickle.dumps(ours)).fit(WITH_GROUPS, Y, sample_weight=WEIGHTS, groups=GROUPS)
+    assert ours.predict_proba(WITH_GROUPS) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_in_a_search_by_groups_it_scores_as_calibrated_classifier_cv_does(is_routed):
+    def scores(calibrated):
+        weights = {"sample_weight" if is_routed else "calibrated__sample_weight": WEIGHTS}
+        if is_routed:
+            calibrated.set_fit_request(sample_weight=True).estimator.set_fit_request(sample_weight=True)
+        search = GridSearchCV(
+            Pipeline([("calibrated", calibrated)]),
+            {"calibrated__estimator__alpha": [1, 1000]},
+            scoring=lambda model, rows, y: -log_loss(y, model.predict_proba(rows)),
+            cv=GroupKFold(2),
+            error_score="raise",
+        )
+        return search.fit(WITH_GROUPS, Y, groups=GROUPS, **weights).cv_results_["mean_test_score"]
+
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        # Without routing, a search keeps the groups to itself.
+        ours, theirs = ours_and_theirs(RidgeClassifier(), by_groups=is_routed)
+        assert scores(ours) == pytest.approx(scores(theirs), abs=1e-4)
+
+
+def test_the_estimator_may_have_weights_of_its_own_under_an_alias(routing):
+    own, model = 1 + 4.0 * (Y == 2), RidgeClassifier().set_fit_request(sample_weight=True)
+    options = {"params": {"sample_weight": own}, "method": "decision_function"}
+    held_out = calib.fit("ts", cross_val_predict(model, X, Y, **options), Y, sample_weight=WEIGHTS)
+    expected = held_out.predict_proba(model.fit(X, Y, own).decision_function(X))
+    fitted = CalibratedClassifier(model.set_fit_request(sample_weight="own"), "ts")
+    assert fitted.fit(X, Y, WEIGHTS, own=own).predict_proba(X) == pytest.approx(expected, abs=1e-5)
+
+
+def test_routed_weights_of_a_frozen_estimator_and_metadata_that_nothing_requested(routing):
+    frozen = FrozenEstimator(RidgeClassifier().fit(X[:200], Y[:200]))
+    ours, theirs = (each.fit(X, Y, WEIGHTS).predict_proba(X) for each in ours_and_theirs(frozen))
+    assert ours == pytest.approx(theirs, abs=1e-4)
+    for each in ours_and_theirs(RidgeClassifier()):
+        with pytest.raises(UnsetMetadataPassedError):
+            each.fit(X, Y, WEIGHTS)
+        with pytest.raises(TypeError, match="not routed"):
+            each.fit(X, Y, groups=GROUPS)
+
+
+def test_the_counts_are_not_weighted_where_the_estimator_was_not(routing):
+    model = GaussianNB().set_fit_request(sample_weight=False)
+    implied, stated = (
+        CalibratedClassifier(model, "th", counts=counts, prior="uniform").fit(X, Y, WEIGHTS).predict_proba(X)
+        for counts in (None, np.bincount(Y))
+    )
+    assert implied == pytest.approx(stated)
 
 
 def test_it_warns_of_an_estimator_that_takes_no_weights():
