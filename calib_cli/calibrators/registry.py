@@ -43,3 +43,5 @@ CALIBRATORS: dict[str, type[Calibrator]] = {
     "blend": Blend,
     "auto": Auto,
 }
+# scikit-learn's names for them, and Platt's. Results and saved files have the names above.
+ALIASES = {"temperature": "ts", "sigmoid": "pl", "platt": "pl", "isotonic": "iso"}

@@ -37,11 +37,12 @@ def methods(format_: TableOrJson = "table") -> None:
 
 
 def _calibrators() -> list[dict[str, Any]]:
-    from ..calibrators.registry import CALIBRATORS
+    from ..calibrators.registry import ALIASES, CALIBRATORS
 
     return [
         {
             "name": name,
+            "aliases": [alias for alias, usual in ALIASES.items() if usual == name],
             "description": (kind.__doc__ or "").partition("\n")[0],
             "scope": kind.needs.gallery if "rows" in kind.needs.optional else kind.needs.scope,
             "needs": kind.needs.describe(),
@@ -52,6 +53,17 @@ def _calibrators() -> list[dict[str, Any]]:
 
 
 def _sentence(entry: dict[str, Any]) -> str:
-    needs = f" Needs {', '.join(entry['needs'])}." if entry["needs"] else ""
-    settings = ", ".join(f"{key}={value}" for key, value in entry["settings"].items())
-    return f"{entry['description']}{needs}{f' Settings: {settings}.' if settings else ''}"
+    sentences = [entry["description"]]
+    if entry["needs"]:
+        sentences.append(f"Needs {', '.join(entry['needs'])}.")
+    if entry["settings"]:
+        sentences.append(
+            f"Settings: {', '.join(f'{key}={value}' for key, value in entry['settings'].items())}."
+        )
+    if aliases := " or ".join(entry["aliases"]):
+        sentences.append(
+            f"As {aliases}, it fits on held-out rows."
+            if entry["scope"] == "train"
+            else f"Also called {aliases}."
+        )
+    return " ".join(sentences)

@@ -1,77 +1,41 @@
 """A fitted chain of calibrators: what `calib.fit` returns and `calib fit` saves."""
 
-import json
 import os
-import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Floats, Ints, as_features
-from ..calibrators.base import Affine, Diagnostics, Fitted, Scope
+from ..arrays import Floats, Ints, Mask, as_features
+from ..calibrators.base import Affine, Fitted, Scope
 from ..calibrators.evidence import Outputs
+from ..classes.names import value_of
 from ..decisions.label_shift import Baseline, Drift
 from ..decisions.rules import Rules
 from ..decisions.unknown import ScoreReference
-from ..errors import InputError, UnsupportedError, check_format, concerning
-from ..layout import Kind, Layout, ModelOutput
+from ..errors import InputError, UnsupportedError, concerning
+from ..layout import Form, Kind, Layout, ModelOutput
 from ..notices import warn
-from ..numerics.blocks import Vector
-from ..numerics.softmax import at, familiarity, log_softmax
-from ..options import ESTIMATE
+from ..numerics.softmax import familiarity
 from ..scored import are_plain_logits, read_new_scores
 from ..store.arrow import as_weights
 from ..store.atomic import atomic_write
 from ..store.dataset import Batch
-from ..store.remote import local_copy
 from ..store.schema import RAW
 from .fitted_rows import FittedRows
-from .groups import PER, Groups, as_slices, headings_of
+from .groups import Groups, as_slices, headings_of
+from .saving import encode
+from .summary import as_html, as_text
 
-FORMAT = 3
-NO_ESTIMATE = (
-    "one estimate of the class shares cannot correct a calibrator for each group or label, each of which has "
-    "its own. Fit it again on newer labelled rows."
-)
-_TYPE = "calib calibrator"
-_STALE = 0.05  # the share of the rows by which a saved correction may be off without a warning
+if TYPE_CHECKING:
+    import onnx
 
+    from ..graphs.torch_module import CalibrationModule
 
-def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with local_copy(path).open("rb") as file:
-            head = file.read(4096)
-            content = head + file.read() if b"{" in head[:64] else head
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from error
-    if not content.strip():
-        raise InputError("the file is empty. Fit the calibrator again.")
-    document = json.loads(content) if b"{" in head[:64] else None
-    if not isinstance(document, dict) or document.get("type") != _TYPE:
-        raise InputError("this is not a saved calibrator. Make one with `calib fit`.")
-    check_format(document["format"], FORMAT)
-    return document
-
-
-def verify(document: dict[str, Any]) -> None:
-    content = {key: value for key, value in document.items() if key != "crc32"}
-    if document.get("crc32") not in (None, _checksum(content)):
-        raise InputError(
-            "it fails its checksum, so it was changed after calib saved it. Restore it, or fit it again. If "
-            'you edited it on purpose, remove its "crc32".'
-        )
-
-
-def _as_json(document: dict[str, Any]) -> bytes:
-    return json.dumps(document, default=lambda array: array.tolist(), allow_nan=False).encode()
-
-
-def _checksum(document: dict[str, Any]) -> str:
-    """Of the values rather than the file, so that indenting it changes nothing."""
-    return f"{zlib.crc32(_as_json(document)):08x}"
+Label = str | float  # as a caller wrote it, so perhaps an int or a bool
 
 
 @dataclass(frozen=True)
@@ -140,25 +104,53 @@ class References:
         return References, (self.get(),)
 
 
-@dataclass(frozen=True)
+class Decisions(TypedDict, total=False):
+    """What `Calibration.decide` returns: the keys of the rules that were fitted."""
+
+    prediction_set: Mask  # (n, K), with `coverage`
+    accepted: Mask  # (n,), with `max_error`
+    flagged: Mask  # (n,) or (n, labels), with `min_recall`
+    unknown: Mask  # (n,), with `false_alarms`
+    unknown_p: Floats  # (n,) conformal p-values, likewise
+    action: NDArray[np.str_]  # (n,), with `costs`
+
+
+@dataclass(frozen=True, repr=False)
 class Calibration:
     """Maps a model's scores, shaped (n, K) or for two classes (n,), to calibrated probabilities."""
 
     method: str
-    steps: tuple[FittedStep, ...] = field(repr=False)
-    class_names: list[str] = field(repr=False)
+    steps: tuple[FittedStep, ...]
+    class_names: list[str]
     input_kind: Kind = "logits"
     fitted_on: str = RAW  # the calibrators that its input had been through
     holdout: Holdout | None = None
     old_rows: int = 0  # rows of earlier states that the fit used
-    warnings: Mapping[str, str] = field(default_factory=dict, repr=False)  # by topic
+    warnings: Mapping[str, str] = field(default_factory=dict)  # by topic
     weighted_by: str | None = None  # the column of the rows' weights, or "sample_weight"
-    layout: Layout = field(default=Layout(), repr=False)
-    rules: Rules = field(default=Rules(), repr=False)
-    drift: Drift | None = field(default=None, repr=False)  # what `adapt` found
-    references: References = field(default=References(), repr=False, compare=False)
-    fitted_rows: FittedRows | None = field(default=None, repr=False, compare=False)
-    groups: Groups | None = field(default=None, repr=False)  # that its steps or rules tell apart
+    layout: Layout = field(default=Layout())
+    rules: Rules = field(default=Rules())
+    drift: Drift | None = None  # what `adapt` found
+    references: References = field(default=References(), compare=False)
+    fitted_rows: FittedRows | None = field(default=None, compare=False)
+    groups: Groups | None = None  # that its steps or rules tell apart
+    class_labels: Sequence[Label] | None = None  # by default the names, as numbers if they all spell one
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    @cached_property
+    def classes(self) -> NDArray[Any]:
+        """What `predict` returns for each column of the probabilities, (K,)."""
+        if self.class_labels is not None:
+            return np.array(self.class_labels)
+        numbers = [value for value in map(value_of, self.class_names) if isinstance(value, float)]
+        if len(numbers) < self.n_classes or not np.isfinite(numbers).all():
+            return np.array(self.class_names)
+        return np.array([int(number) if number.is_integer() else number for number in numbers])
 
     @property
     def label_names(self) -> list[str]:
@@ -257,7 +249,12 @@ class Calibration:
         return not self.steps or self.steps[0].fitted.ignores_row_offset
 
     def predict_log_proba(
-        self, scores: Any, features: Any = None, *, kind: str | None = None, groups: Any = None
+        self,
+        scores: ArrayLike,
+        features: ArrayLike | None = None,
+        *,
+        kind: Form | None = None,
+        groups: ArrayLike | None = None,
     ) -> Floats:
         """Log-probabilities, (n, K); for multi-label data (n, labels).
 
@@ -298,21 +295,39 @@ class Calibration:
         return self.groups.places(rows)
 
     def predict_proba(
-        self, scores: Any, features: Any = None, *, kind: str | None = None, groups: Any = None
+        self,
+        scores: ArrayLike,
+        features: ArrayLike | None = None,
+        *,
+        kind: Form | None = None,
+        groups: ArrayLike | None = None,
     ) -> Floats:
         """Probabilities, (n, K); for multi-label data (n, labels)."""
         return np.exp(self.predict_log_proba(scores, features, kind=kind, groups=groups))
 
     def predict(
-        self, scores: Any, features: Any = None, *, kind: str | None = None, groups: Any = None
-    ) -> Ints:
-        """The most probable class of each row, (n,); for multi-label data (n, labels) of 0 and 1."""
+        self,
+        scores: ArrayLike,
+        features: ArrayLike | None = None,
+        *,
+        kind: Form | None = None,
+        groups: ArrayLike | None = None,
+    ) -> NDArray[Any]:
+        """The most probable class of each row, (n,): its name, unless the labels fitted on were indices.
+
+        For multi-label data, (n, labels) of 0 and 1.
+        """
         top = np.asarray(self.log_probs(self._read(scores, features, kind, groups)).argmax(axis=1))
-        return top.reshape(-1, len(self.layout.labels)) if self.layout.labels else top
+        return top.reshape(-1, len(self.layout.labels)) if self.layout.labels else self.classes[top]
 
     def decide(
-        self, scores: Any, features: Any = None, *, kind: str | None = None, groups: Any = None
-    ) -> dict[str, Any]:
+        self,
+        scores: ArrayLike,
+        features: ArrayLike | None = None,
+        *,
+        kind: Form | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Decisions:
         """What its rules make of each row.
 
         Returns `prediction_set`, an (n, K) mask, if it was fitted with `coverage`; `accepted`, an (n,) mask,
@@ -330,16 +345,23 @@ class Calibration:
             decided["action"] = np.array(costs.actions)[decided["action"]]
         if self.layout.labels:
             decided["flagged"] = decided["flagged"].reshape(-1, len(self.layout.labels))
-        return decided
+        return cast(Decisions, decided)
 
     def adapt(
-        self, scores: Any, features: Any = None, *, kind: str | None = None, sample_weight: Any = None
+        self,
+        scores: ArrayLike,
+        features: ArrayLike | None = None,
+        *,
+        kind: Form | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> "Calibration":
         """A copy that is corrected for the class shares of these unlabelled rows, if those have moved.
 
         Its `drift` has the estimated `shares`, whether they `moved`, and the `p_value` of that; and
         `scores_moved` and `unknown_share`.
         """
+        from .drift import NO_ESTIMATE, caveats, drift_in, with_drift  # which builds on this module
+
         if self.groups:
             raise UnsupportedError(NO_ESTIMATE)
         outputs = self._read(scores, features, kind)
@@ -359,58 +381,26 @@ class Calibration:
 
     def as_json(self) -> bytes:
         """What `save` writes."""
-        content = {
-            "type": _TYPE,
-            "format": self._format,
-            "method": self.method,
-            "input_kind": self.input_kind,
-            "one_column": self.layout.one_column,
-            **self.layout.as_saved(),
-            "fitted_on": self.fitted_on,
-            "needs": {"classes": self.n_classes, "features": self.n_features},
-            "class_names": self.class_names,
-            "holdout": self.holdout and self.holdout._asdict(),
-            "old_rows": self.old_rows,
-            "weighted_by": self.weighted_by,
-            "steps": [step.as_saved() for step in self.steps],
-            "baseline": self.baseline and asdict(self.baseline),
-            "reference": self.reference and asdict(self.reference),
-            "fitted_rows": self.fitted_rows and self.fitted_rows._asdict(),
-        }
-        if self.groups and self.groups.columns:
-            content["groups"] = asdict(self.groups)
-        if self.rules:
-            content["rules"] = self.rules.as_saved()
-        return _as_json(content | {"crc32": _checksum(content)})
+        return encode(self)
 
-    @property
-    def _format(self) -> int:
-        """The oldest that holds all that changes its results, which an older calib must refuse, not drop."""
-        layout = self.layout
-        if layout.scored_class == 0 or layout.stated_form == "percentages" or layout.is_confidence:
-            return 3
-        if self.groups or any(step.fitted.kind == "hierarchical" for step in self.steps):
-            return 3
-        return self.rules.format if self.rules else 1
-
-    def to_torch(self, *, kind: str | None = None, decide: bool = False) -> Any:
+    def to_torch(self, *, kind: Kind | None = None, decide: bool = False) -> "CalibrationModule":
         """An `nn.Module` that does what `predict_log_proba` does. `decide` adds the rules' outputs."""
         from ..graphs import to_torch
 
-        return to_torch(self, kind, decide=decide)
+        return cast("CalibrationModule", to_torch(self, kind, decide=decide))
 
     def to_onnx(
         self,
-        onto: Any = None,
+        onto: "onnx.ModelProto | str | os.PathLike[str] | None" = None,
         *,
-        kind: str | None = None,
+        kind: Kind | str | None = None,
         logits: str | None = None,
         features: str | None = None,
-    ) -> Any:
-        """The `onnx.ModelProto` that `calib convert` writes. `onto` is your own model, or its path."""
+    ) -> "onnx.ModelProto":
+        """The graph that `calib convert` writes. `onto` is your own model, or its path."""
         from ..graphs import to_onnx
 
-        return to_onnx(self, onto, kind, logits, features)
+        return cast("onnx.ModelProto", to_onnx(self, onto, kind, logits, features))
 
     def check_sizes(self, n_classes: int, n_features: int | None) -> None:
         if n_classes != self.n_classes:
@@ -448,126 +438,3 @@ class Calibration:
                 f"the calibrator ({self.method}) was fitted on {self.input_kind}, but these are {kind}. "
                 f"Give it {self.input_kind}, or fit it again on {kind}."
             )
-
-
-def baseline_of(calibration: Calibration) -> Baseline:
-    if calibration.baseline is None:
-        raise UnsupportedError(
-            "to estimate the class shares, a calibrator must know how labelled validation rows score, old "
-            "classes included, and this one does not. Fit it again on such rows (--holdout F makes some)."
-        )
-    return calibration.baseline
-
-
-def drift_in(
-    calibration: Calibration, batches: Iterable[Outputs], weights: Floats | None, periods: int = 1
-) -> Drift:
-    """What unlabelled rows show. So many `periods` or other groups of rows are looked at together."""
-    baseline, plain = baseline_of(calibration), shared(calibration)
-    both = [(plain.log_probs(outputs), plain.familiarity(outputs)) for outputs in batches]
-    log_probs, scores = map(np.concatenate, zip(*both, strict=True))
-    drift = baseline.compare(log_probs, weights)
-    return plain.reference.compare(drift, scores, log_probs, weights, periods) if plain.reference else drift
-
-
-def correction(calibration: Calibration) -> Vector | None:
-    """What an earlier estimate adds to each class's log-probability."""
-    last = calibration.steps[-1] if calibration.steps else None
-    if last and last.name == ESTIMATE and isinstance(last.fitted, Affine):
-        return np.asarray(last.fitted.bias, np.float64)
-    return None
-
-
-def unadapted(calibration: Calibration) -> Calibration:
-    return (
-        calibration if correction(calibration) is None else replace(calibration, steps=calibration.steps[:-1])
-    )
-
-
-def shared(calibration: Calibration) -> Calibration:
-    """Its method alone. Drift is judged by that, since a group's own map knows the group's class shares."""
-    steps = tuple(step for step in unadapted(calibration).steps if step.name != PER)
-    return replace(calibration, steps=steps)
-
-
-def caveats(calibration: Calibration, drift: Drift, *, corrected: bool) -> dict[str, str]:
-    """What is worth saying beside an estimate, by topic."""
-    found = {}
-    if _has_promised(calibration.rules) and (drift.is_correctable or correction(calibration) is not None):
-        found["promise"] = (
-            "its rules were promised for other class shares. Corrected for these, it accepts no row, flags "
-            "none as unknown and all as positive, and puts every class in every set. Fit it again once some "
-            "are labelled."
-            if corrected
-            else "its rules were promised for other class shares, and may not hold on these rows. Fit it "
-            "again once some are labelled."
-        )
-    if drift.scores_moved is None:
-        found["scores"] = (
-            "it was saved without a reference of its scores, so its estimates cannot see new classes or "
-            "changed inputs. Fit it again."
-        )
-    elif drift.scores_moved:
-        low = f" At least {drift.unknown_share:.0%} of the rows score as unknown ones do." * bool(
-            round(drift.unknown_share or 0, 2)
-        )
-        found["scores"] = (
-            "the scores have moved from those of its known validation rows, in a way that no class shares "
-            f"explain, so there is no expected accuracy and the estimated shares are in doubt.{low} Look for "
-            "new classes or changed inputs, and label some rows."
-        )
-    if baseline_of(calibration).is_miscalibrated:
-        found["lean"] = (
-            "its probabilities miss the class shares of its own validation rows, so the estimated shares and "
-            "the expected accuracy are rough, and correcting for a shift can cost accuracy. Use a method "
-            "that can correct a class's share, such as auto."
-        )
-    return found
-
-
-def with_drift(calibration: Calibration, drift: Drift, *, corrected: bool) -> Calibration:
-    """A new estimate replaces an earlier one."""
-    warnings = {**calibration.warnings, **caveats(calibration, drift, corrected=corrected)}
-    steps = unadapted(calibration).steps if corrected else calibration.steps
-    if not corrected and (applied := correction(calibration)) is not None:
-        saved = drift.expected * np.exp(applied)
-        if np.abs(saved - drift.shares).sum() / 2 > _STALE:
-            warnings["stale"] = (
-                "it was saved with a correction for other class shares than these rows have, while `moved` "
-                "compares them with its validation rows. --prior estimate replaces the correction."
-            )
-    if corrected and drift.is_correctable:
-        diagnostics = Diagnostics(
-            details={"shift": drift.shift, "p_value": drift.p_value}, corrects_prior=True
-        )
-        steps += (
-            FittedStep(ESTIMATE, None, {}, 0, Affine(1.0, np.log(drift.ratio), diagnostics=diagnostics)),
-        )
-    changes = corrected and (drift.is_correctable or correction(calibration) is not None)
-    rules = _withdrawn(calibration.rules) if changes else calibration.rules
-    return replace(calibration, steps=steps, rules=rules, drift=drift, warnings=warnings)
-
-
-def _has_promised(rules: Rules) -> bool:
-    return bool(rules.sets or rules.abstention or rules.novelty or rules.recall)
-
-
-def _withdrawn(rules: Rules) -> Rules:
-    """The only cuts and threshold that are known to hold for other probabilities and class shares."""
-    sets = rules.sets and replace(rules.sets, cuts=np.full_like(rules.sets.cuts, np.inf))
-    abstention = rules.abstention and replace(rules.abstention, threshold=np.inf)
-    novelty = rules.novelty and replace(rules.novelty, p_values=np.ones_like(rules.novelty.p_values))
-    recall = rules.recall and replace(rules.recall, threshold=0.0)
-    return replace(rules, sets=sets, abstention=abstention, novelty=novelty, recall=recall)
-
-
-def chance_of_being_right(calibration: Calibration, drift: Drift, log_probs: Floats) -> Floats:
-    """Of each row's top label under the estimated shares, which `log_probs` may not be corrected for."""
-    applied = correction(calibration)
-    missing = np.log(drift.ratio) - (0 if applied is None else applied)
-    if calibration.groups:  # the shares may have moved with the groups, which it has allowed for already
-        missing[:] = 0
-    believed = log_softmax(log_probs + missing.astype(log_probs.dtype))
-    return np.exp(
-        believed[:, 1] if calibration.layout.is_confidence else at(believed, log_probs.argmax(axis=1))
-    )

@@ -19,19 +19,9 @@ from ..notices import counted
 from ..numerics.weights import repeats
 from ..options import DecisionOptions, dashed, not_for_labels
 from ..store.schema import Split
-from .calibration import (
-    NO_ESTIMATE,
-    Calibration,
-    FittedStep,
-    References,
-    Statistics,
-    correction,
-    shared,
-    through,
-    unadapted,
-    with_drift,
-)
+from .calibration import Calibration, FittedStep, References, Statistics, through
 from .checks import about_chain, about_step, check, gallery_to_read, scope_to_read
+from .drift import NO_ESTIMATE, correction, shared, unadapted, with_drift
 from .fitted_rows import FittedRows
 from .groups import PER
 from .method import Method, Step, replaying

@@ -1,10 +1,11 @@
 """`calib.fit`: a caller's arrays become a dataset, for the one fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import (
     Floats,
@@ -17,19 +18,20 @@ from ..arrays import (
 )
 from ..calibrators.base import Calibrator
 from ..classes.labels import class_positions, sample_favoured
-from ..classes.names import positive_class
+from ..classes.names import ClassFinder, positive_class, value_of
 from ..decisions.costs import as_costs
 from ..errors import InputError, concerning
+from ..layout import Form
 from ..notices import warn
 from ..options import ESTIMATE, DecisionOptions, FitOptions, not_for_labels
 from ..scored import Scored, read_new_scores, read_scored
 from ..store.arrow import as_weights
 from ..store.dataset import Arrays, Dataset
 from ..store.schema import Split
-from .calibration import Calibration
+from .calibration import Calibration, Label
 from .fit import Goal
 from .fit import fit as fit_rows
-from .groups import Groups, as_slices, columns_of
+from .groups import Groups, as_slices, columns_of, headings_of
 from .method import Method, Step, parse_methods
 from .rows import FitRows, Inventory
 
@@ -38,38 +40,38 @@ _FEATURES_GO_TOGETHER = "train_features and train_labels go together, and need f
 
 def fit(
     method: str | Calibrator,
-    logits: Any,
-    labels: Any = None,
+    logits: ArrayLike,
+    labels: ArrayLike | None = None,
     *,
-    sample_weight: Any = None,
-    counts: Any = None,
-    features: Any = None,
-    new_classes: Any = None,
-    origins: Any = None,
-    prior: Any = None,
-    train_features: Any = None,
-    train_labels: Any = None,
-    train_logits: Any = None,
-    kind: str | None = None,
+    sample_weight: ArrayLike | None = None,
+    counts: ArrayLike | Mapping[int, float] | None = None,
+    features: ArrayLike | None = None,
+    new_classes: ArrayLike | None = None,
+    origins: ArrayLike | None = None,
+    prior: Literal["uniform", "val"] | ArrayLike | Mapping[int, float] | None = None,
+    train_features: ArrayLike | None = None,
+    train_labels: ArrayLike | None = None,
+    train_logits: ArrayLike | None = None,
+    kind: Form | None = None,
     class_names: Iterable[object] | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     coverage: float | None = None,
-    set_score: str | None = None,
+    set_score: Literal["lac", "aps", "raps"] | None = None,
     class_cuts: bool = False,
     max_error: float | None = None,
-    accept_class: object = None,
-    costs: Any = None,
+    accept_class: Label | None = None,
+    costs: Mapping[Any, Mapping[Any, float]] | ArrayLike | None = None,
     false_alarms: float | None = None,
-    unknown_labels: Any = None,
-    groups: Any = None,
+    unknown_labels: Label | Iterable[Label] | None = None,
+    groups: ArrayLike | None = None,
     multi_label: bool = False,
     min_recall: float | None = None,
-    positive: object = None,
+    positive: Label | None = None,
 ) -> Calibration:
     """Fit a calibrator on validation rows, given as arrays, lists or tensors.
 
     Args:
-        method: A name such as "ts", a chain such as "th+ts", or a `Calibrator` of your own.
+        method: A name such as "auto" or "temperature", a chain such as "th+ts", or your own `Calibrator`.
         logits: (n, K), or (n,) for two classes. Probabilities and log-probabilities are recognised. A data
             frame's columns name the classes.
         labels: (n,) class indices or names, or (n, K) one-hot. Rows labelled -1 are left out. th needs none.
@@ -104,6 +106,7 @@ def fit(
         min_recall: Such as 0.95, to flag at least that share of the positive rows, with 95% confidence.
         positive: The name of the class that `min_recall` looks for. Of two, the second by default.
     """
+    chain = _as_method(method, settings or {})
     only = None if accept_class is None else str(accept_class)
     deciding = DecisionOptions(
         coverage, set_score, class_cuts, max_error, only, false_alarms=false_alarms, min_recall=min_recall
@@ -127,7 +130,6 @@ def fit(
     for name, value in unsuited.items() if given.layout.labels else ():
         if value is not None:
             raise not_for_labels(name)
-    chain = _as_method(method, settings or {})
     train = _training(given, kind, train_logits, train_features, train_labels)
     dataset = _as_dataset(given, features, _origins(origins, new_classes, given.n_classes), counts, train)
     if sample_weight is not None:
@@ -144,13 +146,32 @@ def fit(
         )  # no step reads the train rows'
         dataset = replace(dataset, groups=replace(own, member=member))
     (state,) = dataset.states
-    rows = FitRows(dataset, state, Inventory.of(dataset), prior, groups=Groups.of(dataset, state, columns))
+    shares: Any = prior  # which the rows check when they read it
+    rows = FitRows(dataset, state, Inventory.of(dataset), shares, groups=Groups.of(dataset, state, columns))
     goal = Goal(deciding, None if costs is None else as_costs(costs, given.names))
     goal = replace(goal, positive=positive_class(given.names, positive))
-    calibration = fit_rows(chain, rows, goal)
+    calibration = fit_rows(chain if rows.size("train") else chain.without_train_rows(), rows, goal)
+    if labels is not None and not given.layout.labels:
+        calibration = replace(calibration, class_labels=_class_labels(labels, given))
     for warning in calibration.warnings.values():
         warn(warning)
     return calibration
+
+
+def _class_labels(labels: ArrayLike, given: Scored) -> Sequence[Label] | None:
+    """The classes' names if the caller's labels are those, and otherwise their indices."""
+    indices = list(range(given.n_classes))
+    cells = as_array(labels, "labels") if hasattr(labels, "detach") else np.asarray(labels)
+    if cells.size != len(given.labels):  # one-hot
+        return None if headings_of(labels) else indices
+    labelled = np.flatnonzero(given.labels >= 0)
+    example = np.full(given.n_classes, -1)  # a row of each class
+    example[given.labels[labelled]] = labelled
+    seen = {k: cells.flat[row] for k, row in enumerate(example.tolist()) if row >= 0}
+    if any(isinstance(cell, str) for cell in seen.values()):
+        find = ClassFinder(given.names)
+        return given.names if all(find(value_of(cell)) == k for k, cell in seen.items()) else indices
+    return None if all(value_of(cell) == value_of(given.names[k]) for k, cell in seen.items()) else indices
 
 
 def _as_dataset(given: Scored, features: Any, origins: Ints, counts: Any, train: Arrays | None) -> Dataset:
@@ -180,7 +201,11 @@ def _as_method(method: str | Calibrator, settings: Mapping[str, Any]) -> Method:
             )
         return Method((Step(f"{type(method).__module__}:{type(method).__qualname__}", method),))
     if not isinstance(method, str) or "," in method:
-        raise InputError(f"fit takes one name, such as 'th+ts', or one calibrator instance, not {method!r}.")
+        shown = repr(method) if isinstance(method, str | type) else f"this {type(method).__name__}"
+        raise InputError(
+            'the method comes first, as in calib.fit("auto", logits, labels). It is one name, such as '
+            f"'th+ts', or one calibrator instance, not {shown}."
+        )
     return parse_methods([method], FitOptions(settings=tuple(settings.items())))[0]
 
 

@@ -14,22 +14,23 @@ from ..calibrators.groups import PerGroup
 from ..decisions.label_shift import Baseline
 from ..decisions.rules import Rules
 from ..decisions.unknown import ScoreReference
-from ..errors import InputError, concerning
+from ..errors import InputError, check_format, concerning
 from ..kinds import parse_kind
 from ..layout import Layout
 from ..numerics.newton import Convergence
-from ..store.remote import shown
-from .calibration import Calibration, FittedStep, Holdout, References, read_document, verify
+from ..store.remote import local_copy, shown
+from .calibration import Calibration, FittedStep, Holdout, References
 from .fitted_rows import FittedRows
 from .groups import Groups
+from .saving import FORMAT, TYPE, checksum
 
 
 def load(path: str | os.PathLike[str]) -> Calibration:
     """Read a calibrator that `Calibration.save` or `calib fit` wrote."""
     with concerning(shown(path)):
         try:
-            calibration = decode(document := read_document(path))
-            verify(document)
+            calibration = decode(document := _read_document(path))
+            _verify(document)
             return calibration
         except InputError:
             raise
@@ -38,11 +39,39 @@ def load(path: str | os.PathLike[str]) -> Calibration:
             raise InputError(f"the calibrator is damaged ({cause}). Restore it, or fit it again.") from error
 
 
+def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with local_copy(path).open("rb") as file:
+            head = file.read(4096)
+            content = head + file.read() if b"{" in head[:64] else head
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from error
+    if not content.strip():
+        raise InputError("the file is empty. Fit the calibrator again.")
+    document = json.loads(content) if b"{" in head[:64] else None
+    if not isinstance(document, dict) or document.get("type") != TYPE:
+        raise InputError("this is not a saved calibrator. Make one with `calib fit`.")
+    check_format(document["format"], FORMAT)
+    return document
+
+
+def _verify(document: dict[str, Any]) -> None:
+    content = {key: value for key, value in document.items() if key != "crc32"}
+    if document.get("crc32") not in (None, checksum(content)):
+        raise InputError(
+            "it fails its checksum, so it was changed after calib saved it. Restore it, or fit it again. If "
+            'you edited it on purpose, remove its "crc32".'
+        )
+
+
 def decode(document: dict[str, Any]) -> Calibration:
     """From the JSON of `Calibration.as_json`."""
     names = document["class_names"]
     if not isinstance(names, list) or not names or len(names) != document["needs"]["classes"]:
         raise ValueError("class_names does not name each class")
+    labels = document.get("class_labels", list(range(len(names))))
+    if np.shape(labels) != (len(names),) or not all(isinstance(label, str | int | float) for label in labels):
+        raise ValueError("class_labels does not label each class")
     if not isinstance(document["steps"], list):
         raise TypeError("steps is not a list")
     held, rows = document["holdout"], document.get("fitted_rows")
@@ -56,6 +85,7 @@ def decode(document: dict[str, Any]) -> Calibration:
         method=str(document["method"]),
         steps=tuple(_decode_step(step, len(names)) for step in document["steps"]),
         class_names=[str(name) for name in names],
+        class_labels=labels,
         input_kind=parse_kind(document["input_kind"]),
         fitted_on=str(document["fitted_on"]),
         layout=layout,

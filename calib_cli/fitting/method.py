@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ..calibrators.base import Calibrator, Scope
-from ..calibrators.registry import CALIBRATORS
+from ..calibrators.registry import ALIASES, CALIBRATORS
 from ..errors import InputError, concerning, unknown
 from ..options import FitOptions
 from ..plugins import resolve
@@ -25,10 +25,12 @@ class Step:
     name: str
     calibrator: Calibrator
     suffix: Scope | None = None
+    # `iso` and `pl` fit on train rows, as in Aggarwal et al., but under their aliases on held-out ones.
+    held_out: bool = False
 
     @property
     def scope(self) -> Scope | None:
-        return self.suffix or self.calibrator.needs.scope
+        return self.suffix or ("mem" if self.held_out else self.calibrator.needs.scope)
 
     @property
     def changed_settings(self) -> dict[str, Any]:
@@ -51,7 +53,7 @@ class Method:
         pending: Scope | None = None
         later_fits = False
         for step in reversed(self.steps):
-            if step.scope is not None and (step.suffix or pending) and step.scope != pending:
+            if step.scope is not None and (step.suffix or step.held_out or pending) and step.scope != pending:
                 words.insert(len(words) if later_fits else 0, pending := step.scope)
             later_fits |= step.scope is not None
             words.append(step.name)
@@ -61,6 +63,10 @@ class Method:
         """Set the scope of every fitted step that has no suffix yet."""
         steps = tuple(replace(s, suffix=s.suffix or scope) if s.scope else s for s in self.steps)
         return Method(steps, self.replays or scope == "rc")
+
+    def without_train_rows(self) -> "Method":
+        """Where there are none, `iso` reads held-out rows too, and so is the whole name of `isotonic`."""
+        return replace(self, steps=tuple(replace(step, held_out=False) for step in self.steps))
 
 
 def join_names(earlier: str, added: str) -> str:
@@ -107,11 +113,12 @@ def parse_method(text: str, settings: Settings | None = None, *, seed: int = 0) 
             raise InputError(f"'{word}' is a suffix, not a method. Put a method before it, as in ts+{word}.")
         if word in SCOPES:
             method = method.with_suffix(word)
-        elif word not in CALIBRATORS and ":" not in word:
-            raise unknown("method", word, [*CALIBRATORS, *(SCOPES if position else ())])
-        elif word != RAW:
-            kind = CALIBRATORS.get(word) or resolve("method", word, CALIBRATORS, Calibrator)
-            step = Step(word, _configure(word, kind, (settings or {}).get(word, {}), seed))
+        elif (name := ALIASES.get(word, word)) not in CALIBRATORS and ":" not in name:
+            raise unknown("method", word, [*CALIBRATORS, *ALIASES, *(SCOPES if position else ())])
+        elif name != RAW:
+            kind = resolve("method", name, CALIBRATORS, Calibrator)
+            calibrator = _configure(name, kind, (settings or {}).get(name, {}), seed)
+            step = Step(name, calibrator, held_out=word in ALIASES and kind.needs.scope == "train")
             method = replace(method, steps=(*method.steps, step))
     return method
 
@@ -130,7 +137,7 @@ def _parse_settings(options: FitOptions) -> Settings:
             raise InputError(
                 f"a setting is given as METHOD.KEY=VALUE, such as vs.ridge=0, not as '{target}'."
             )
-        settings.setdefault(name, {})[key.replace("-", "_")] = value
+        settings.setdefault(ALIASES.get(name, name), {})[key.replace("-", "_")] = value
     return settings
 
 

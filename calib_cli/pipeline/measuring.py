@@ -13,7 +13,8 @@ from ..arrays import UNLABELLED, Floats, Ints
 from ..calibrators.base import Scope
 from ..decisions.label_shift import Drift
 from ..errors import InputError, concerning
-from ..fitting.calibration import Calibration, chance_of_being_right
+from ..fitting.calibration import Calibration
+from ..fitting.drift import chance_of_being_right
 from ..fitting.rows import ReplayBuffer, is_old, select
 from ..notices import counted, note, some, warn
 from ..numerics.blocks import map_batches

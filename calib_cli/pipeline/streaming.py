@@ -20,7 +20,8 @@ from ..classes.names import ClassFinder, value_of
 from ..decisions.label_shift import Drift, sample
 from ..decisions.selective import Abstention
 from ..errors import InputError, concerning
-from ..fitting.calibration import Calibration, Holdout, drift_in
+from ..fitting.calibration import Calibration, Holdout
+from ..fitting.drift import drift_in
 from ..fitting.fit import Goal, fit
 from ..fitting.fitted_rows import FittedRows
 from ..fitting.method import Method

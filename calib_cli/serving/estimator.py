@@ -27,7 +27,7 @@ from ..arrays import Floats, Ints
 from ..calibrators.base import Calibrator, Needs
 from ..classes.names import order_by_name
 from ..errors import InputError, concerning
-from ..fitting.calibration import Calibration
+from ..fitting.calibration import Calibration, Decisions
 from ..fitting.from_arrays import fit
 from ..fitting.method import parse_method
 from ..kinds import for_each_class, without_zeros
@@ -144,7 +144,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             settings=self.settings,
             groups=None if self.per is None else _safe_indexing(self._groups(rows), used),
         )
-        self.calibration_ = replace(calibration, class_names=[str(name) for name in self.classes_])
+        names = [str(name) for name in self.classes_]
+        own = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else names
+        self.calibration_ = replace(calibration, class_names=names, class_labels=own)
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:  # noqa: N803
@@ -161,11 +163,13 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         winners = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
-    def decide(self, X: Any) -> dict[str, Any]:  # noqa: N803
+    def decide(self, X: Any) -> Decisions:  # noqa: N803
         """As `Calibration.decide`, where `method` is a calibration with decision rules."""
         scores, features, kind, back = self._inputs(X)
         decided = self._aligned.decide(scores, features, kind=kind, groups=self._groups(X))
-        return {name: values[:, back] if values.ndim == 2 else values for name, values in decided.items()}
+        if "prediction_set" in decided:
+            decided["prediction_set"] = decided["prediction_set"][:, back]
+        return decided
 
     def get_metadata_routing(self) -> MetadataRouter:
         """It takes `sample_weight` itself, and routes to the estimator's `fit` and the splitter's `split`."""

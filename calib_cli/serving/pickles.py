@@ -42,4 +42,5 @@ def _migrated(old: Calibration) -> Calibration:
     if rules.sets:
         rules = replace(rules, sets=replace(rules.sets, randomized=rules.sets.score != "lac"))
     layout, references = Layout(one_column=vars(old)["one_column"]), References((vars(old)["baseline"], None))
-    return replace(old, layout=layout, rules=rules, references=references)
+    indices = list(range(old.n_classes))  # which its `predict` returned
+    return replace(old, layout=layout, rules=rules, references=references, class_labels=indices)

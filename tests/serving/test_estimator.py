@@ -35,12 +35,14 @@ def test_scikit_learns_own_checks():
     check_estimator(CalibratedClassifier(LogisticRegression()))
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("ts", "temperature"), ("iso", "isotonic")])
+@pytest.mark.parametrize(("ours", "theirs"), [("ts", "temperature"), ("iso", "isotonic"), ("pl", "sigmoid")])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_it_agrees_with_calibrated_classifier_cv(ours, theirs, n_classes):
     model, y = RidgeClassifier(), Y % n_classes
     expected = CalibratedClassifierCV(model, method=theirs, ensemble=False).fit(X, y).predict_proba(X)
-    assert CalibratedClassifier(model, ours).fit(X, y).predict_proba(X) == pytest.approx(expected, abs=1e-4)
+    fitted = CalibratedClassifier(model, theirs).fit(X, y)
+    assert fitted.predict_proba(X) == pytest.approx(expected, abs=1e-4)
+    assert fitted.calibration_.method == ours
 
 
 @pytest.mark.slow
@@ -185,7 +187,9 @@ def test_splits_that_leave_rows_out_a_kernel_and_a_class_of_one_row():
 
 def test_labels_that_spell_one_number_stay_apart():
     fitted = CalibratedClassifier(GaussianNB(), "raw").fit(X, labels := np.array(["1", "01", "1.0"])[Y])
-    assert np.array_equal(fitted.predict(X), GaussianNB().fit(X, labels).predict(X))
+    model = GaussianNB().fit(X, labels)
+    assert np.array_equal(fitted.predict(X), model.predict(X))
+    assert np.array_equal(fitted.calibration_.predict(model.predict_proba(X)), model.predict(X))
 
 
 @pytest.mark.slow
@@ -208,8 +212,8 @@ def test_a_saved_calibration_is_matched_to_the_classes_by_name():
 
 
 def test_bad_arguments():
-    with pytest.raises(ValueError, match="Did you mean 'iso'"):
-        CalibratedClassifier(GaussianNB(), "isotonic").fit(X, Y)
+    with pytest.raises(ValueError, match="Did you mean 'isotonic'"):
+        CalibratedClassifier(GaussianNB(), "isotonics").fit(X, Y)
     with pytest.raises(ValueError, match="such as GroupKFold"):
         CalibratedClassifier(GaussianNB()).fit(X, Y, groups=np.arange(400) % 9)
 
