@@ -15,6 +15,7 @@ from typer.core import TyperGroup
 
 from . import __version__
 from .commands.common import with_groups_expanded
+from .commands.headings import GroupedHelp
 from .commands.logging import say, talking_on_stderr
 from .errors import CalibError
 from .notices import without_secrets
@@ -36,7 +37,9 @@ COMMANDS = {
 HELP = """Fix and measure the bias and overconfidence of a classifier, without retraining it.
 
 \b
-Example:
+Examples:
+  calib report scores.csv --holdout 0.5 --methods raw,auto
+  calib fit val.csv --coverage 0.9 -o cal.json
   calib train --learner ft --dataset digits | calib apply -m raw,th,ts+rc | calib report --tables
 
 Results go to stdout and everything else to stderr. Exit codes: 0 success, 1 failure, 2 bad usage or input,
@@ -83,7 +86,8 @@ def build_app() -> typer.Typer:
     )
     for name, home in COMMANDS.items():
         module, function = home.split(":")
-        app.command(name)(_ending_quietly(with_groups_expanded(getattr(import_module(module), function))))
+        command = with_groups_expanded(getattr(import_module(module), function))
+        app.command(name, cls=GroupedHelp)(_ending_quietly(command))
     return app
 
 

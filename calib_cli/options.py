@@ -62,34 +62,34 @@ def not_for_labels(what: str) -> InputError:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    counts: Path | None = flag(None, "Training examples a class: one number a line, or class,count.", "FILE")
-    classes_per_state: str | None = flag(None, "Classes that each state brings, such as 10 or 50,10.", "N")
-    weight_column: str | None = flag(None, "The column of each row's weight.", "NAME")
+    counts: Path | None = flag(
+        None, "Training examples per class: one number a line, or class,count.", "FILE"
+    )
+    classes_per_state: str | None = flag(None, "New classes in each state (task), such as 10 or 50,10.", "N")
+    weight_column: str | None = flag(None, "Sample weights.", "NAME")
     kind: str | None = flag(None, "logits, probabilities, log-probabilities or percentages.", "KIND")
     score_columns: list[str] | None = flag(
-        None, "The scores' key or columns: a,b,c or a..c or 'out_*'. Repeat it to report several.", "NAMES"
+        None, "Columns or key: a,b,c or a..c or 'out_*'. Repeat to report several models.", "NAMES"
     )
-    label_column: str | None = flag(None, "The column or key of the true labels, or one-hot columns.", "NAME")
-    predicted_column: str | None = flag(None, "The column of the predicted labels.", "NAME")
-    confidence_column: str | None = flag(None, "The column of each answer's confidence.", "NAME")
-    correct_column: str | None = flag(None, "The column that says whether each answer was right.", "NAME")
-    correct_values: str | None = flag(None, "Its grades that mean right, such as Correct.", "VALUES")
-    split_column: str | None = flag(None, "The column that says train, val or test.", "NAME")
-    state_column: str | None = flag(None, "The column of each row's state in a run.", "NAME")
-    ignore_columns: str | None = flag(None, "Columns to keep without giving them any meaning.", "NAMES")
-    ignore_labels: str | None = flag(None, "Labels that leave a row unlabelled, such as 255,99.", "VALUES")
-    unknown_labels: str | None = flag(
-        None, "Labels of classes that the model lacks, to count as mistakes: oos,other or any.", "VALUES"
-    )
-    skip_unscored: bool = flag(False, "Leave out the rows whose scores are empty.")
-    class_axis: int | None = flag(None, "The classes' axis, in scores of three or more axes.", "N")
-    multi_label: bool = flag(False, "Each score is a label's own, though no row shows it by having several.")
+    label_column: str | None = flag(None, "True labels: a column, a key, or one-hot columns.", "NAME")
+    predicted_column: str | None = flag(None, "Predicted labels.", "NAME")
+    confidence_column: str | None = flag(None, "Each answer's confidence.", "NAME")
+    correct_column: str | None = flag(None, "Whether each answer was right.", "NAME")
+    correct_values: str | None = flag(None, "Its values that mean right, such as Correct.", "VALUES")
+    split_column: str | None = flag(None, "Each row's split: train, val or test.", "NAME")
+    state_column: str | None = flag(None, "Each row's state.", "NAME")
+    ignore_columns: str | None = flag(None, "Columns to keep, but give no role.", "NAMES")
+    ignore_labels: str | None = flag(None, "Labels that mean unlabelled, such as 255,99.", "VALUES")
+    unknown_labels: str | None = flag(None, "Open-set labels, counted as errors: oos,other or any.", "VALUES")
+    skip_unscored: bool = flag(False, "Leave out rows with empty scores.")
+    class_axis: int | None = flag(None, "The class axis of an array of three or more axes.", "N")
+    multi_label: bool = flag(False, "Read as multi-label, even if no row has several labels.")
     label_base: int | None = flag(None, "Whether labels count from 0 or from 1.", "0|1")
-    positive_class: str | None = flag(None, "The class that a lone column of scores stands for.", "CLASS")
-    classes: Path | None = flag(None, "Class names in the order of the scores: a file, or a,b,c.", "FILE")
-    delimiter: str | None = flag(None, "What separates a text table's cells, such as ';' or tab.", "TEXT")
-    encoding: str | None = flag(None, "The encoding of a text file, such as shift-jis.", "NAME")
-    sheet: str | None = flag(None, "The sheet of a workbook.", "NAME")
+    positive_class: str | None = flag(None, "The class that a single score column is for.", "CLASS")
+    classes: Path | None = flag(None, "Class names in score order: a file, or a,b,c.", "FILE")
+    delimiter: str | None = flag(None, "A text table's separator, such as ';' or tab.", "TEXT")
+    encoding: str | None = flag(None, "A text file's encoding, such as shift-jis.", "NAME")
+    sheet: str | None = flag(None, "A workbook's sheet.", "NAME")
     expected: ModelOutput | None = None  # what a saved calibrator, or a run that is appended to, knows
     default_split: str = "test"  # of rows whose file names none
     has_foreign_inputs: bool = False  # so that a flag has a use, though a file of calib's own needs none
@@ -151,10 +151,10 @@ class FileSets:
 
     logits: list[str] | None = flag(None, "Scores of the test rows.", "FILE")
     labels: list[str] | None = flag(None, "Their labels.", "FILE")
-    features: list[str] | None = flag(None, "Their features.", "FILE")
-    val_logits: list[str] | None = flag(None, "Scores of the validation rows, which methods fit on.", "FILE")
+    features: list[str] | None = flag(None, "Features of the test rows.", "FILE")
+    val_logits: list[str] | None = flag(None, "Scores of the validation rows, to fit on.", "FILE")
     val_labels: list[str] | None = flag(None, "Their labels.", "FILE")
-    val_features: list[str] | None = flag(None, "Their features.", "FILE")
+    val_features: list[str] | None = flag(None, "Features of the validation rows.", "FILE")
     train_logits: list[str] | None = flag(None, "Scores of the training rows.", "FILE")
     train_labels: list[str] | None = flag(None, "Their labels.", "FILE")
     train_features: list[str] | None = flag(None, "Their features.", "FILE")
@@ -165,19 +165,19 @@ class FitOptions:
     set: list[str] | None = flag(
         None, "A method's setting, such as vs.ridge=0. May be repeated.", "METHOD.KEY=VALUE"
     )
-    rc: bool = flag(False, "Replayed Calibration for every method; the same as the suffix +rc.")
+    rc: bool = flag(False, "Add +rc (Replayed Calibration) to every method.")
     rc_fraction: float | None = flag(
-        None, "Share of each earlier validation set that +rc replays; by default 0.4.", "F"
+        None, "Share of earlier validation rows that +rc replays; by default 0.4.", "F"
     )
-    rc_size: int | None = flag(None, "Most rows that +rc replays, shared among the earlier states.", "N")
+    rc_size: int | None = flag(None, "Most rows that +rc replays, in all.", "N")
     prior: str | None = flag(
-        None, "Class shares expected in use: uniform, val, a file, or estimate from the rows scored.", "PRIOR"
+        None, "Class priors in deployment: uniform, val, a file, or estimate (label shift).", "PRIOR"
     )
     per: list[str] | None = flag(
-        None, "Calibrate, and keep each rule's promise, in each group of a column. May be repeated.", "COLUMN"
+        None, "Calibrate, and keep each guarantee, per group of this column. May be repeated.", "COLUMN"
     )
-    holdout: float | None = flag(None, "Turn this share of the test rows into validation rows.", "F")
-    seed: int = flag(0, "Seeds --holdout, the +rc buffer, cross-validation and the bootstrap.", "N")
+    holdout: float | None = flag(None, "Hold out this share of the test rows to fit on.", "F")
+    seed: int = flag(0, "Seeds --holdout, +rc, cross-validation and the bootstrap.", "N")
     settings: tuple[tuple[str, object], ...] = ()  # as `set`, from Python, where a value need not be text
 
     def __post_init__(self) -> None:
@@ -208,21 +208,21 @@ def rows_for_bound(max_error: float, risk: float = RISK) -> int:
 @dataclass(frozen=True)
 class DecisionOptions:
     coverage: float | None = flag(
-        None, "Make sets of classes that hold the true one this often, such as 0.9.", "LEVEL"
+        None, "Conformal prediction: sets that hold the true class this often, such as 0.9.", "LEVEL"
     )
-    set_score: str | None = flag(None, "What ranks a set's classes: lac (the default), aps or raps.", "NAME")
-    class_cuts: bool = flag(False, "Promise --coverage for each class that has enough rows.")
+    set_score: str | None = flag(None, "The conformal score: lac (the default), aps or raps.", "NAME")
+    class_cuts: bool = flag(False, "Class-conditional (Mondrian) coverage, for classes with enough rows.")
     max_error: float | None = flag(
-        None, "Abstain, so that accepted rows are wrong at most this often, such as 0.05.", "RATE"
+        None, "Selective prediction: abstain to keep the error below this, such as 0.05.", "RATE"
     )
-    accept_class: str | None = flag(None, "Let --max-error accept rows as this class alone.", "CLASS")
-    costs: Path | None = flag(None, "Costs, with a row for each true class and a column an action.", "FILE")
+    accept_class: str | None = flag(None, "Let --max-error accept only this class.", "CLASS")
+    costs: Path | None = flag(
+        None, "Choose the cheapest action: a row per true class, a column per action.", "FILE"
+    )
     false_alarms: float | None = flag(
-        None, "Flag rows of unknown classes, and at most this share of the known, such as 0.05.", "RATE"
+        None, "Open-set recognition: flag unknown classes, and at most this share of known rows.", "RATE"
     )
-    min_recall: float | None = flag(
-        None, "Flag rows so that at least this share of the positives is found, such as 0.95.", "LEVEL"
-    )
+    min_recall: float | None = flag(None, "Flag at least this share of the positives, such as 0.95.", "LEVEL")
 
     def __post_init__(self) -> None:
         for name, value, example in (
@@ -259,13 +259,11 @@ class ScoreOptions:
     protocol: str | None = flag(
         None, "Summary over states: incremental, final or single; by default the run's.", "NAME"
     )
-    bins: int | None = flag(None, "Bins of the ECE; by default 20, 10 or 15, by protocol.", "N")
+    bins: int | None = flag(None, "ECE bins; by default 15, or 20 if incremental and 10 if final.", "N")
     confidence: str = flag("normalised", "normalised, or paper for Aggarwal et al.'s second softmax.", "KIND")
-    positive: str | None = flag(
-        None, "The class whose risk is measured; of two, the second by default.", "NAME"
-    )
+    positive: str | None = flag(None, "The positive class; of two, by default the second.", "NAME")
     by: list[str] | None = flag(
-        None, "A result for each value of a column, or each period: date:month. May be repeated.", "COLUMN"
+        None, "A result per value of a column, or per period: date:month. May be repeated.", "COLUMN"
     )
     metrics: tuple[str, ...] = ()  # keys of those to measure beyond the usual, or "all"
     brief: bool = False  # costly metrics that neither a table shows nor `metrics` names may be left out

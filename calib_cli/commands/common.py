@@ -32,7 +32,7 @@ LastState = Annotated[
     int | None, typer.Option("--state", metavar="N", help="The state to use; by default the last.")
 ]
 Scheduler = Annotated[
-    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 ]
 TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table or json.")]
 
@@ -40,7 +40,7 @@ TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="ta
 @dataclass(frozen=True)
 class SavedOptions:
     calibrator: Path | None = flag(None, "A calibrator that `calib fit` saved.", "FILE")
-    import_: list[str] | None = flag(None, "Your module that defines the saved calibrator's class.", "MODULE")
+    import_: list[str] | None = flag(None, "The module that defines its class, if it is your own.", "MODULE")
 
     def load(self) -> "Calibration | None":
         for module in self.import_ or ():

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .calibration import Calibration
 
 _WIDTH = 100
-_LEAST_GAIN = 0.0005  # of the NLL
+_LEAST_GAIN, _LEAST_SHARE = 0.0005, 0.1  # of the largest gain, for a correction to be named
 
 
 def as_text(calibration: "Calibration") -> str:
@@ -40,14 +40,15 @@ def as_html(calibration: "Calibration") -> str:
 
 
 def corrections(details: Mapping[str, Any]) -> list[str]:
-    """A step's temperature, and the NLL that each of auto's corrections gained on its rows."""
+    """A step's temperature, and the NLL that auto's main corrections gained on its rows."""
     parts = []
     if isinstance(temperature := details.get("temperature"), float):
         parts.append(f"T = {temperature:.5g}")
     if isinstance(gains := details.get("gains"), dict):
         largest = sorted(gains, key=gains.__getitem__, reverse=True)
-        named = [f"{name} {-gains[name]:.3f}" for name in largest if gains[name] >= _LEAST_GAIN]
-        parts.append(f"NLL corrected by {', '.join(named)}" if named else "corrected next to nothing")
+        least = max([_LEAST_GAIN, *(_LEAST_SHARE * gain for gain in gains.values())])
+        named = [f"{name} (NLL {-gains[name]:.3f})" for name in largest if gains[name] >= least]
+        parts.append(f"corrected {', '.join(named) or 'next to nothing'}")
     return parts
 
 

@@ -71,7 +71,7 @@ def test_printed_it_shows_its_steps_and_rules():
     assert "Fitted on 400 rows; loss" in text
     assert f"T = {temperature:.5g}" in text
     assert "hold the true class at least 90%" in text
-    assert "NLL corrected by confidence" in repr(calib_cli.fit("auto", LOGITS, LABELS))
+    assert "corrected confidence (NLL -" in repr(calib_cli.fit("auto", LOGITS, LABELS))
 
 
 def test_it_shows_a_label_shift_and_the_rules_that_lapse_with_it():

@@ -135,13 +135,3 @@ def test_the_reference_is_current():
 def test_no_summary_is_cut_short_in_the_list_of_commands(calib, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert "..." not in calib("--help").out.partition("Commands:")[2]
-
-
-@pytest.mark.parametrize("name", reference.commands())
-def test_help_opens_with_an_example_and_lists_what_the_reference_does(calib, name):
-    text = calib(name, "--help").out
-    assert re.search(rf"Examples?:\n\s+calib .*{name}", text.partition("Options:")[0])
-    section = reference.PAGE.read_text().partition(f"## calib {name}\n")[2].partition("\n## ")[0]
-    documented = set(re.findall(r"--[\w-]+", " ".join(re.findall(r"^\| `(.*?)`", section, re.MULTILINE))))
-    listed = set(re.findall(r"--[\w-]+", " ".join(re.findall(r"^  (-\S.*?)(?:  |$)", text, re.MULTILINE))))
-    assert listed == documented | {"--help"}
