@@ -1,5 +1,6 @@
-"""The scripts in examples/ run, and calib understands what they record."""
+"""The scripts and the notebook in examples/ run, and calib understands what they record."""
 
+import json
 import runpy
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,3 +49,15 @@ def test_a_hugging_face_classifier_is_served_with_calibs_probabilities(shared, t
     assert script["main"](shared / "data/text/banking77", tmp_path, intents=5, per_intent=30) < 1e-4
     assert calib_cli.load(tmp_path / "cal.json").n_features == 384
     assert calib_cli.report(tmp_path / "logits.parquet", ["bal"]).accuracy[0] > 0.7
+
+
+def test_the_notebook_runs_and_shows_what_its_prose_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for cell in json.loads((EXAMPLES / "digits.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    wrong, served = names["wrong"], names["served"]
+    assert wrong[names["served_accepted"]].mean() < 0.02 < wrong.mean()
+    assert served == pytest.approx(names["probabilities"], abs=1e-4)
+    assert served.max(axis=1).mean() == pytest.approx(1 - wrong.mean(), abs=0.04)
