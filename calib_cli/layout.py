@@ -20,8 +20,8 @@ class Layout:
     stated_form: Form | None = None  # only where the scores alone would be taken for another
     score_columns: tuple[str, ...] = ()  # a heading for each class, or one for all; empty for an array
     label_column: str | None = None
-    label_base: int | None = None  # as the user stated it
-    ignore_labels: str | None = None  # likewise
+    label_base: int | None = None  # as the user stated it, or 1 where the labels showed that
+    ignore_labels: str | None = None  # as the user stated it
     unknown_labels: str | None = None  # likewise
     correct_values: str | None = None  # likewise, where `label_column` has grades
     other_columns: tuple[str, ...] = ()  # which had no role, and so get none in new rows

@@ -125,7 +125,7 @@ def read_scored(
         favoured = sample_favoured(values)
         if _headings(labels):  # one-hot columns
             labels = in_class_order(labels, names or ())
-        indices, found = class_positions(
+        indices, found, base = class_positions(
             labels,
             n_classes,
             names,
@@ -134,6 +134,7 @@ def read_scored(
             unknown_labels=as_flag(unknown_labels),
         )
         names = None if found is None else list(found)
+        layout = replace(layout, label_base=1) if base == 1 else layout
     names = names or [str(column) for column in range(n_classes)]
     if layout.one_column and class_names is None and not is_usual_order(names):
         layout = replace(layout, order_is_known=False)

@@ -398,8 +398,8 @@ def class_positions(
     *,
     from_headings: bool = False,
     unknown_labels: str | None = None,
-) -> tuple[Ints, Sequence[str] | None]:
-    """The class of each of a caller's labels, and the class names: those given, or any that the labels show.
+) -> tuple[Ints, Sequence[str] | None, int | None]:
+    """The class of each of a caller's labels, the class names if any, and the number of the first class.
 
     `favoured` is the class that each row's scores favour, or -1. Numbers that could be indices or names are
     indices, or names if those are `from_headings`, unless the scores clearly say otherwise.
@@ -412,7 +412,7 @@ def class_positions(
         cells = cells[:, 0]
     if cells.ndim != 1:
         cells = from_one_hot(cells)
-        return as_labels(cells, (len(cells if favoured is None else favoured), n_classes)), class_names
+        return as_labels(cells, (len(cells if favoured is None else favoured), n_classes)), class_names, None
     if favoured is not None and len(cells) != len(favoured):
         as_labels(np.zeros(len(cells)), (len(favoured), n_classes))  # says how the shapes disagree
     values, codes = distinct(cells)
@@ -442,7 +442,7 @@ def class_positions(
             f"the labels fit the columns far better in the order {some(order)}. Check the order of the "
             f"classes; a lone column must score class 1. {_INSIST}"
         )
-    return positions, matching.class_names
+    return positions, matching.class_names, matching.base
 
 
 def _indices_or_names(

@@ -94,6 +94,8 @@ def convert(
     if options.unknown_labels is not None and not found.is_binary:
         is_named = named_by(options.unknown_labels, [value_of(name) for name in names])
         labels = [_beyond_the_head(*each, is_named) for each in zip(parts, labels, strict=True)]
+    if matching.base == 1:
+        options = replace(options, label_base=1)
     firsts = _first_of_each_state(parts)
     layouts = {state: _layout(part, found, state, names, options) for state, part in firsts.items()}
     _, model_order = layouts[max(found.widths, key=lambda state: (found.widths[state], state))]
@@ -209,7 +211,8 @@ def _layout(
         columns = [columns[at] for at in part.order] if len(columns) > 1 else columns
     elif part.order:
         order = np.argsort(part.order)
-    layout = replace(layout, is_confidence=part.reading.is_top_label)
+    base = None if part.reading.is_top_label else options.label_base
+    layout = replace(layout, is_confidence=part.reading.is_top_label, label_base=base)
     if not part.table.named:
         return layout, order
     labels = [
@@ -219,7 +222,6 @@ def _layout(
         layout,
         score_columns=tuple(columns),
         label_column=labels[0] if len(labels) == 1 else None,
-        label_base=None if layout.is_confidence else options.label_base,
         ignore_labels=options.ignore_labels,
         unknown_labels=options.unknown_labels,
         correct_values=options.correct_values,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Floats, Ints, Mask, as_features
 from ..calibrators.base import Affine, Fitted, Scope
 from ..calibrators.evidence import Outputs
-from ..classes.names import value_of
+from ..classes.names import are_counting, value_of
 from ..decisions.label_shift import Baseline, Drift
 from ..decisions.rules import Rules
 from ..decisions.unknown import ScoreReference
@@ -147,6 +147,8 @@ class Calibration:
         """What `predict` returns for each column of the probabilities, (K,)."""
         if self.class_labels is not None:
             return np.array(self.class_labels)
+        if self.layout.label_base and are_counting(self.class_names):
+            return np.arange(self.n_classes) + self.layout.label_base
         numbers = [value for value in map(value_of, self.class_names) if isinstance(value, float)]
         if len(numbers) < self.n_classes or not np.isfinite(numbers).all():
             return np.array(self.class_names)
@@ -313,7 +315,7 @@ class Calibration:
         kind: Form | None = None,
         groups: ArrayLike | None = None,
     ) -> NDArray[Any]:
-        """The most probable class of each row, (n,): its name, unless the labels fitted on were indices.
+        """The most probable class of each row, (n,): as the labels that it was fitted on spell it.
 
         For multi-label data, (n, labels) of 0 and 1.
         """

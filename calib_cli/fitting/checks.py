@@ -15,6 +15,7 @@ from ..calibrators.evidence import Evidence
 from ..errors import UnsupportedError
 from ..machine import machine_memory
 from ..notices import counted
+from ..store.schema import Split
 from .calibration import FittedStep, through
 from .method import Method, Step
 from .rows import FitRows
@@ -28,6 +29,8 @@ def check(method: Method, rows: FitRows) -> tuple[Method, dict[str, str]]:
     """The method as it will run, and warnings by topic. Raises `UnsupportedError` if it cannot."""
     steps: list[Step] = []
     warnings: dict[str, str] = {}
+    if any(step.held_out for step in method.steps) and Split.TRAIN not in rows.dataset.index.split:
+        method = method.without_train_rows()
     corrected = rows.inventory.prior_is_corrected
     for step in method.steps:
         if corrected and step.calibrator.corrects_prior:

@@ -160,7 +160,7 @@ def fit(
 
 def _class_labels(labels: ArrayLike, given: Scored) -> Sequence[Label] | None:
     """The classes' names if the caller's labels are those, and otherwise their indices."""
-    indices = list(range(given.n_classes))
+    indices = [k + (given.layout.label_base or 0) for k in range(given.n_classes)]
     cells = as_array(labels, "labels") if hasattr(labels, "detach") else np.asarray(labels)
     if cells.size != len(given.labels):  # one-hot
         return None if headings_of(labels) else indices
@@ -243,7 +243,7 @@ def _training(given: Scored, kind: str | None, scores: Any, features: Any, label
     with concerning(f"{'train_features' if scores is None else 'train_logits'} and train_labels"):
         logits = None if scores is None else _train_logits(scores, given, kind)
         favoured = None if logits is None else sample_favoured(logits)
-        indices, _ = class_positions(labels, given.n_classes, given.names, favoured)
+        indices, *_ = class_positions(labels, given.n_classes, given.names, favoured)
     with concerning("train_features and train_labels"):
         vectors = None if features is None else as_features(features, len(indices))
     return Arrays(indices, logits, vectors) if len(indices) else None
