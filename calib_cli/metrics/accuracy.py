@@ -110,6 +110,46 @@ class TaskAccuracy(RowMean):
         return rows.tallied.get(self.key)
 
 
+class _MeanOverOrigins(Metric):
+    """A small task counts as much as a large one, whatever the protocol."""
+
+    best, when = "highest", "on request"
+    needs_run, pools_origins, has_interval, known_only = True, True, False, True
+    legend = "Task-mean accuracy: each task counts the same, whatever its size."
+
+    def value(self, rows: Outcomes) -> float | None:
+        return _mean(rows.accuracy_by_origin)
+
+
+class TaskMeanAccuracy(_MeanOverOrigins):
+    """The last state's accuracy on each origin, averaged."""
+
+    key, label, states = "task_mean_accuracy", "task-mean accuracy", "last"
+
+
+class AverageTaskMeanAccuracy(_MeanOverOrigins):
+    """The mean of every state's `task_mean_accuracy`, the first included."""
+
+    key, label, states = "average_task_mean_accuracy", "average task-mean accuracy", "all"
+
+
+class TaskAwareMeanAccuracy(TaskMeanAccuracy):
+    """The last state's `task_accuracy` on each origin, averaged."""
+
+    key, label, rests_on = "task_aware_mean_accuracy", "task-aware mean accuracy", TaskAccuracy.key
+    legend = (
+        "Task-aware mean accuracy: among the classes of the row's own task, with each task counting the same."
+    )
+
+    def applies_to(self, whole: Outcomes) -> bool:
+        return TaskAccuracy().applies_to(whole)
+
+    def value(self, rows: Outcomes) -> float | None:
+        right = rows.tallied.get(self.rests_on)
+        means = [rows.mean(right, rows.origin == origin) for origin in np.unique(rows.origin)]
+        return _mean(np.array(means, np.float64))
+
+
 class Forgetting(AcrossStates):
     """The best earlier accuracy less the present one, averaged over the origins."""
 
@@ -123,6 +163,16 @@ class FinalForgetting(Forgetting):
     """The last state's `forgetting`."""
 
     key, label, states = "final_forgetting", "final forgetting", "last"
+
+
+class ClippedForgetting(FinalForgetting):
+    """`final_forgetting` with the last state in the maximum, so that no origin's is negative."""
+
+    key, label, when = "clipped_forgetting", "clipped forgetting", "on request"
+    legend = "Clipped forgetting: a task that ends at its best counts as 0."
+
+    def of(self, history: History) -> float | None:
+        return _mean(np.maximum(history.best - history.now, 0))
 
 
 class BackwardTransfer(AcrossStates):

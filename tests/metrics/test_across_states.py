@@ -49,6 +49,31 @@ def test_by_hand_under_every_protocol(domains, protocol):
     assert found["forgetting"] == pytest.approx((-0.1 + 0.25) / 2 if protocol == "incremental" else 0.25)
 
 
+@pytest.mark.parametrize("protocol", ["incremental", "final", "single"])
+def test_the_variants_of_other_frameworks_by_hand(tmp_path, protocol):
+    """Three tasks of two classes. A row is right, wrong within its task, or right only within its task."""
+    outcomes = [["rrww"], ["rooo", "rr"], ["rrro", "ow", "rrrrw"]]
+    with calib_cli.Recorder(path := tmp_path / "logits.parquet") as recorder:
+        for state, tasks in enumerate(outcomes):
+            for task, rows in enumerate(tasks):
+                for n, outcome in enumerate(rows):
+                    label, width = 2 * task + n % 2, 2 * state + 2
+                    top = {"r": label, "w": label ^ 1, "o": (label + 2) % width}[outcome]
+                    logits = 3 * np.eye(width)[top] + np.eye(width)[label]
+                    recorder.add(state=state, logits=[logits], labels=[label])
+    expected = {
+        "last_accuracy": 7 / 11,
+        "task_mean_accuracy": (0.75 + 0 + 0.8) / 3,
+        "average_task_mean_accuracy": (0.5 + (0.25 + 1) / 2 + (0.75 + 0 + 0.8) / 3) / 3,
+        "task_aware_mean_accuracy": (1 + 0.5 + 0.8) / 3,
+        "final_forgetting": (-0.25 + 1) / 2,
+        "clipped_forgetting": (0 + 1) / 2,
+    }
+    (found,) = calib_cli.report(path, metrics=[*expected], protocol=protocol).to_dict("records")
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    assert expected.keys() & set(calib_cli.report(path)) == {"last_accuracy", "final_forgetting"}
+
+
 @pytest.mark.parametrize(("protocol", "weights"), [("final", [1, 1, 1]), ("single", SIZES)])
 def test_origins_count_as_they_do_for_accuracy(domains, protocol, weights):
     """Domains share their classes, so the task accuracy is the accuracy."""
