@@ -164,14 +164,12 @@ def _outputs(strategy: Any, dataset: Any, head: HeadInput | None) -> Iterator[tu
 
     The order is fixed, so that a row's number serves as its id in every state.
     """
-    import torch
     from torch.utils.data import DataLoader
 
     if len(dataset) == 0:
         return
     collate = getattr(dataset, "collate_fn", None)
-    generator = torch.Generator()  # or the loader would draw its seed from the strategy's random numbers
-    for batch in DataLoader(dataset.eval(), strategy.eval_mb_size, collate_fn=collate, generator=generator):
+    for batch in DataLoader(dataset.eval(), strategy.eval_mb_size, collate_fn=collate):
         strategy.mbatch = [part.to(strategy.device) for part in batch[:3]]
         strategy.mb_output = strategy.forward()
         features = {} if head is None else {"features": head.features_of(strategy.mb_output)}

@@ -41,18 +41,25 @@ class HeadInput:
     def features_of(self, logits: Any, returned: Any = None) -> Any:
         """(n, D), from the forward pass that gave `logits`, and perhaps `returned` features too."""
         calls, self._calls = self._calls or [None], []
-        head = next((call for call in calls if call and call.output is logits), None)
+        head = next((call for call in calls if call and _are_from(logits, call.output)), None)
         if head is None and not self._is_named and getattr(returned, "ndim", 0) == 2:
             return returned
-        head = head or calls[-1]
         n_logits = logits.shape[1] if logits.ndim > 1 else 1
-        if head and len(head.input) == len(logits) and (self._is_named or len(head.layer.weight) == n_logits):
+        # One that made the logits may have more rows of weights: PODNet's proxies, or classes yet to come.
+        is_known = self._is_named or (head is not None and head.input.is_floating_point())
+        head = head or calls[-1]
+        if head and len(head.input) == len(logits) and (is_known or len(head.layer.weight) == n_logits):
             return head.input.reshape(len(logits), -1)
         layer = "the layer named" if self._is_named else "the last layer"
         raise InputError(
             f"{layer} does not turn one vector a row into the logits. Name the layer that reads the "
             "features, as in features='classifier', or give features=False."
         )
+
+
+def _are_from(logits: Any, output: Any) -> bool:
+    """Whether they are `output` or a slice of it."""
+    return output is logits or (output is not None and output is getattr(logits, "_base", None))
 
 
 def unwrapped(model: Any) -> Any:
@@ -66,7 +73,7 @@ def unwrapped(model: Any) -> Any:
 
 @contextmanager
 def evaluating(model: Any, features: Any) -> Iterator[HeadInput | None]:
-    """Switch off gradients and training, and listen to the head; then leave `model` as it was."""
+    """Switch off gradients and training, and listen to the head; then leave everything as it was."""
     import torch
 
     modules = dict(model.named_modules())
@@ -84,7 +91,8 @@ def evaluating(model: Any, features: Any) -> Iterator[HeadInput | None]:
     if heads and isinstance(heads[0], torch.jit.ScriptModule):
         raise InputError("a TorchScript model hides its features. Give the model itself, or features=False.")
     head = HeadInput(is_named=features is not True)
-    with ExitStack() as stack, torch.no_grad():
+    # Each pass over a data loader draws a seed, which would change the training that follows.
+    with ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
         for module in modules.values():
             stack.callback(setattr, module, "training", module.training)
             if isinstance(module, torch.nn.DataParallel):  # whose replicas would each see part of a batch

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from typing import Any
@@ -26,6 +26,7 @@ def record(
     state: int = 0,
     features: Any = True,
     class_names: Iterable[object] | None = None,
+    run: Mapping[str, Any] | None = None,
 ) -> None:
     """Run a PyTorch model over data loaders, and record its logits and penultimate features.
 
@@ -34,7 +35,7 @@ def record(
     A batch is `(inputs, labels, ...)`, `(index, inputs, labels)`, inputs alone, or a mapping of the model's
     keyword arguments and `labels`, as in Transformers. A mapping may also hold the `sample_ids`, `origin`,
     `kept` and `extras` of `Recorder.add`. Batches are moved to the model's device, and the model is left in
-    the mode it was in.
+    the mode it was in. A split may be a list of `DataLoader`s, such as one for each task.
 
     Args:
         target: The file to write, or an open `Recorder` to add a state to.
@@ -45,22 +46,26 @@ def record(
         features: The layer whose input they are, or its name. By default, the one that makes the logits.
             False stores none.
         class_names: For a new file. By default those of a Transformers model's configuration.
+        run: For a new file, its settings, such as `{"learner": "foster", "seed": 1}`. Tables average the
+            runs that differ only in `seed`.
     """
     import torch
 
     loaders = {name: it for name, it in (("train", train), ("val", val), ("test", test)) if it is not None}
     if not loaders:
         raise InputError("there is nothing to record. Give a data loader as train=, val= or test=.")
-    if isinstance(target, Recorder) and class_names is not None:
-        raise InputError("class_names go with a path. Give them to the Recorder as you create it.")
+    if isinstance(target, Recorder) and (class_names is not None or run is not None):
+        raise InputError("class_names and run go with a path. Give them to the Recorder as you create it.")
     inner = unwrapped(model)
     takes_hooks = not any(isinstance(module, torch.jit.ScriptModule) for module in model.modules())
     names = _configured_names(inner) if class_names is None else class_names
     device = next((tensor.device for tensor in chain(model.parameters(), model.buffers())), None)
-    opened = nullcontext(target) if isinstance(target, Recorder) else Recorder(target, class_names=names)
+    opened = (
+        nullcontext(target) if isinstance(target, Recorder) else Recorder(target, run=run, class_names=names)
+    )
     with opened as recorder, evaluating(model, features) as head, evaluating(model, takes_hooks) as layers:
         for split, loader in loaders.items():
-            for batch in loader:
+            for batch in _batches(loader):
                 with concerning(recorder.path):
                     inputs, about = _unpacked(batch)
                     output = _output(inner, _moved(inputs, device))
@@ -72,6 +77,14 @@ def _configured_names(model: Any) -> list[str] | None:
     names = getattr(getattr(model, "config", None), "id2label", None) or {}
     are_placeholders = all(name == f"LABEL_{index}" for index, name in names.items())
     return None if are_placeholders or len(names) < 2 else [names[index] for index in sorted(names)]
+
+
+def _batches(loaders: Iterable[Any]) -> Iterator[Any]:
+    """Of one loader, or of a list with one for each task."""
+    from torch.utils.data import DataLoader
+
+    for item in loaders:
+        yield from item if isinstance(item, DataLoader) else [item]
 
 
 def _unpacked(batch: Any) -> tuple[Any, dict[str, Any]]:

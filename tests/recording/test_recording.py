@@ -168,6 +168,44 @@ def test_a_head_that_returns_a_dict_is_told_from_a_later_one(path):
     assert np.array_equal(np.stack(pd.read_parquet(path).features), model.body[0](INPUTS).detach())
 
 
+class Proxies(nn.Linear):
+    """Two rows of weights a class, as in PODNet."""
+
+    def forward(self, features):
+        return {"logits": super().forward(features).unflatten(1, (4, 2)).mean(dim=2)}
+
+
+@pytest.mark.parametrize(
+    ("head", "wrap"), [(Proxies(5, 8), lambda output: output), (nn.Linear(5, 7), lambda z: z[:, :4])]
+)
+def test_a_head_with_more_rows_than_there_are_logits(path, head, wrap):
+    model = Network(wrap)
+    model.head = head
+    calib.record(path, model, test=[(INPUTS, LABELS)])
+    rows = pd.read_parquet(path)
+    assert np.array_equal(np.stack(rows.features), model.body[0](INPUTS).detach())
+    assert np.stack(rows.logits).shape == (60, 4)
+
+
+def test_a_loader_for_each_task(path):
+    loaders = [DataLoader(TensorDataset(INPUTS[rows], LABELS[rows]), 16) for rows in np.s_[:20, 20:]]
+    calib.record(path, model := Network(), test=loaders)
+    assert_recorded(pd.read_parquet(path), model)
+
+
+def test_the_training_that_follows_draws_the_same_random_numbers(path):
+    model, before = Network(), torch.get_rng_state()
+    calib.record(path, model, train=DataLoader(LOADER.dataset, 16, shuffle=True), test=LOADER)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_named_run(path):
+    calib.record(path, Network(), test=LOADER, run={"learner": "foster", "seed": np.int64(1)})
+    assert footer(path)["run"] == {"learner": "foster", "seed": 1}
+    with pytest.raises(calib.InputError, match="to the Recorder"), calib.Recorder(path) as recorder:
+        calib.record(recorder, Network(), test=LOADER, run={"seed": 2})
+
+
 def compiled(model):
     return torch.compile(model, backend="eager")
 
