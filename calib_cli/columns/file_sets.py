@@ -86,6 +86,7 @@ def import_sets(
     run: Run | None = None,
     prior: str | None = None,
     *,
+    settings: Mapping[str, object],
     doubts_states: bool = False,
 ) -> None:
     """Write `target`, after any `run`. `places` has the files that are not at their names, such as `-`."""
@@ -109,7 +110,7 @@ def import_sets(
         doubts_states=doubts_states,
     )
     with atomic_write(target) as sink, concerning(name):
-        write_dataset(dataset, sink)
+        write_dataset(replace(dataset, footer=replace(dataset.footer, run=settings)), sink)
         if run:
             run.check_is_unchanged()
     if run:

@@ -209,9 +209,12 @@ def _share_rows(a: Result, b: Result, remarks: dict[str, None], *, may_differ: b
                 )
             remarks["the runs end on different test rows, so only the test over seeds is given."] = None
             return False
+        otherwise = "see each one's uncertainty with `calib report --intervals`"
+        if may_differ and not (a.run.get("dataset") and b.run.get("dataset")):
+            otherwise = "say that they are of one data set, as with `calib import --run dataset=NAME`"
         raise InputError(
             f"{both} end on different test rows (their ids or labels differ), so they cannot be paired. "
-            "Score both on the same rows, or see each one's uncertainty with `calib report --intervals`."
+            f"Score both on the same rows, or {otherwise}."
         )
     if not math.isclose(*(profile_of(result.states[-1]).weighting or 0 for result in (a, b)), abs_tol=1e-7):
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import groupby, pairwise, product
 from typing import TypeVar
 
 from ..metrics.bootstrap import Draws
@@ -192,7 +192,8 @@ def _setups(results: Sequence[Result]) -> list[Setup]:
 
 def _traits(result: Result, run_name: str) -> Traits:
     """What a result's set-up consists of. Calibration in the loop is left to the method's name."""
-    traits = run_settings(result)
+    # calib's own `environment` and `versions` are mappings, and no settings. A user's word is one.
+    traits = run_settings(result) | {key: text for key, text in result.run.items() if isinstance(text, str)}
     if traits.pop("seed", None) is None:  # nothing says that it is one of several repetitions
         traits["file"] = run_name
     traits.pop("calibrate", None)
@@ -200,13 +201,17 @@ def _traits(result: Result, run_name: str) -> Traits:
         traits["keep_calibrator"] = "true"
     if result.run.get("entropy"):
         traits["learner"] = traits.get("learner", "") + "+HR"
-    return traits | {"scored_states": _ranges([state.state for state in result.states])}
+    # The settings of an imported run are whatever its user named, so the rows have their say too.
+    return traits | {
+        "scored_states": _ranges([state.state for state in result.states]),
+        "scored_classes": _increments([len(state.classes.names) for state in result.states]),
+    }
 
 
 def _varying(peers: Sequence[Traits], shown_elsewhere: Collection[str]) -> list[str]:
     """The settings in which `peers` differ, leaving out what merely follows from the others."""
     keys = [key for key in dict.fromkeys(key for traits in peers for key in traits) if key != "file"]
-    consequences = [key for key in ("data_digest", "scored_states") if key in keys]
+    consequences = [key for key in ("data_digest", "scored_states", "scored_classes") if key in keys]
     chosen = [key for key in keys if key not in consequences and len({t.get(key) for t in peers}) > 1]
 
     def kinds(among: Sequence[str]) -> int:
@@ -230,3 +235,10 @@ def _run_names(results: Sequence[Result]) -> list[str]:
 def _ranges(numbers: Sequence[int]) -> str:
     is_unbroken = len(numbers) > 1 and numbers[-1] - numbers[0] == len(numbers) - 1
     return f"{numbers[0]}-{numbers[-1]}" if is_unbroken else ",".join(map(str, numbers))
+
+
+def _increments(totals: Sequence[int]) -> str:
+    """Such as "50+5x10" for 50, 60, ... 100."""
+    steps = [after - before for before, after in pairwise([0, *totals]) if after != before]
+    repeats = [(len(list(alike)), step) for step, alike in groupby(steps)]
+    return "+".join(f"{n}x{step}" if n > 1 else str(step) for n, step in repeats)

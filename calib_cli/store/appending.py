@@ -33,6 +33,17 @@ class Run:
         if not self.file.footer.complete:
             raise InputError(f"{name}: its run had not finished. Finish it before appending.")
 
+    def settings_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """It may gain settings, but a state with other values belongs to another run."""
+        own = {key: value for key, value in self.file.footer.run.items() if value is not None}
+        for key, value in given.items():
+            if str(own.get(key, value)) != str(value):
+                raise InputError(
+                    f"{self.file.name} has {key}={own[key]}, not {value}. Append to the run that these "
+                    "scores are of, or leave out --run."
+                )
+        return {**self.file.footer.run, **given}
+
     def check_is_unchanged(self) -> None:
         if _signature(local_copy(self._path), by_content=is_url(self._path)) != self._as_opened:
             raise CalibError(f"{self.file.name} was changed meanwhile, so nothing was added. Append again.")
