@@ -31,12 +31,14 @@ _HOMES = {
     "evaluate": "api",
     "fit": "fitting.from_arrays",
     "load": "fitting.loading",
+    "plot": "api",
     "record": "recording.loaders",
     "report": "api",
 }
 
 if TYPE_CHECKING:
     from .api import evaluate as evaluate
+    from .api import plot as plot
     from .api import report as report
     from .calibrators.base import Affine as Affine
     from .calibrators.base import Calibrator as Calibrator

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError, choice
+from ..errors import InputError
 from ..notices import counted
 from ..options import FitOptions, ReadOptions, ScoreOptions
-from ..reports.options import FORMATS
+from ..reports.options import Presentation
 from .paths import inputs
 
 
@@ -41,9 +41,7 @@ def compare(
             help="Add the paper's test, over states. It finds differences where there are none.",
         ),
     ] = False,
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="table, json, csv, markdown or latex.")
-    ] = "table",
+    shown: Presentation,
     scoring: ScoreOptions,
     fitting: FitOptions,
     reading: ReadOptions,
@@ -63,9 +61,10 @@ def compare(
     from ..reports.comparison import comparison_records, comparison_table
     from ..reports.printing import print_records, print_tables
     from ..reports.progress import progress
+    from ..reports.renaming import Renaming
+    from ..reports.settings import in_plain_words
     from ..results import comparison
 
-    choice("format", format_, FORMATS)
     names, keys = split_names(check_names(methods or [], fitting)), metric_keys(metrics)
     if groups := [name for name in names if name in GROUPS]:
         raise InputError(f"'{groups[0]}' stands for several methods. Name one, such as th.")
@@ -88,7 +87,12 @@ def compare(
             else:
                 a, b = comparison.two_setups(gather(found, request, advance))
     outcomes = comparison.compare(a, b, keys, paper_test=paper_test)
-    if format_ in ("json", "csv"):
-        print_records([record for outcome in outcomes for record in comparison_records(outcome)], format_)
+    renaming = Renaming(shown.rename, [in_plain_words(side) for one in outcomes for side in (one.a, one.b)])
+    if shown.is_data:
+        rows = [renaming.record(record) for outcome in outcomes for record in comparison_records(outcome)]
+        renaming.check()
+        print_records(rows, shown.format)
     else:
-        print_tables([comparison_table(outcome) for outcome in outcomes], format_)
+        tables = [renaming.table(comparison_table(outcome)) for outcome in outcomes]
+        renaming.check()
+        print_tables(tables, shown)

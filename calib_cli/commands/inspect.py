@@ -12,17 +12,8 @@ from .common import File, TableOrJson, print_columns
 from .paths import one_input
 
 _MOST_SCORES = 20
-_STATE_COLUMNS = (
-    "state",
-    "classes",
-    "new_classes",
-    "train",
-    "val",
-    "test",
-    "kept",
-    "unlabelled",
-    "unknown_rows",
-)
+_STATE_COLUMNS = ("state", "classes", "new_classes", "train", "val", "test")
+_UNLESS_ZERO = ("kept", "unlabelled", "unknown_rows")
 
 
 def inspect(file: File = None, *, format_: TableOrJson = "table", reading: ReadOptions) -> None:
@@ -51,7 +42,11 @@ def inspect(file: File = None, *, format_: TableOrJson = "table", reading: ReadO
 
 
 def _print(description: dict[str, Any]) -> None:
-    run = {key: value for key, value in description["run"].items() if not isinstance(value, dict | None)}
+    from ..reports.settings import INTERNAL
+    from ..results.result import grouped
+
+    settings = {key: value for key, value in description["run"].items() if key not in INTERNAL}
+    run = {key: value for key, value in settings.items() if not isinstance(value, dict | None)}
     classes = "classes", f"{description['classes']:,}: {some(description['class_names'], 10)}"
     if labels := description.get("label_names"):
         classes = "labels", f"{len(labels):,}: {some(labels, 10)}. Below, an example is a row for each"
@@ -69,15 +64,17 @@ def _print(description: dict[str, Any]) -> None:
     print()
     _print_roles(description["roles"])
     print()
-    header = [*(name.replace("_", " ") for name in _STATE_COLUMNS), "class counts"]
+    counts = [*_STATE_COLUMNS, *(key for key in _UNLESS_ZERO if any(s[key] for s in description["states"]))]
+    header = [*(name.replace("_", " ") for name in counts), "class counts"]
     rows = [
-        [*(f"{state[name]:,}" for name in _STATE_COLUMNS), _span(state["class_counts"])]
+        [*(f"{state[name]:,}" for name in counts), _span(state["class_counts"])]
         for state in description["states"]
     ]
     print_columns([header, *rows], numeric=True)
     print()
     reasons = description["unsupported"] | description["unsuited"]
-    refused = [(f"not {name}", reason) for name, reason in reasons.items()]
+    alike = grouped(reasons, key=lambda name: reasons[name].replace(f"{name} needs", "needs", 1))
+    refused = [(f"not {', '.join(names)}", reason) for reason, names in alike.items()]
     print_columns([("supports", ", ".join(description["supported"])), *refused])
 
 

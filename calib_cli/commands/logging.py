@@ -18,13 +18,19 @@ def say(message: str) -> None:
 
 
 class _Notes(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            say(message)
 
 
 @contextmanager
 def talking_on_stderr() -> Iterator[None]:
-    """Show notes, and each distinct warning once, as plain lines. What many files share is only counted."""
+    """Show each distinct note and warning once, as plain lines. What many files share is only counted."""
     shown: set[str] = set()
     topics: Counter[tuple[str, str]] = Counter()
 

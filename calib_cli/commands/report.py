@@ -43,12 +43,13 @@ def report(
     from ..pipeline.job import Request
     from ..pipeline.planning import check_names
     from ..pipeline.runner import are_all_raw, gather
-    from ..reports.printing import print_report
+    from ..reports.printing import prepare_report
     from ..reports.progress import progress
-    from ..results.series import into_series
+    from ..reports.renaming import Renaming
+    from ..reports.settings import averaged
 
     keys = metric_keys(layout.metric_keys)
-    brief = bool(keys) or layout.format not in ("json", "csv")
+    brief = bool(keys) or not layout.is_data
     scoring = replace(scoring, metrics=keys + gates.keys, brief=brief, matrix=layout.matrix)
     may_choose_methods = layout.sets_out_methods and not methods and saved.calibrator is None
     with inputs(files, search_nearby=True) as found, progress("Scoring") as advance:
@@ -71,12 +72,16 @@ def report(
         results = gather(found, request, advance, scheduler)
         again = replace(request, intervals=True, profiles=False)
         misses = gates.misses(results, lambda: gather(found, again, scheduler=scheduler))
-    series = into_series(results) if layout.as_in_papers or layout.matrix or request.profiles else []
+    needs_series = layout.as_in_papers or layout.matrix or layout.rename or request.profiles
+    series = averaged(results) if needs_series else []
+    names = Renaming(layout.rename, series)
+    print_report = prepare_report(results, series, layout, names)
     if pictures.are_wanted:
         from ..reports.pictures import write_pictures
 
-        write_pictures(series, pictures, layout)
+        write_pictures(series, pictures, layout, names)
+    names.check()
     try:
-        print_report(results, series, layout)
+        print_report()
     finally:  # a reader that closes the pipe early must not turn a miss into a pass
         fail_on(misses)

@@ -308,7 +308,7 @@ class FitRows:
         if self.lacks_prior:
             raise UnsupportedError(
                 "its rows do not show which class shares to aim at. Give --prior val if the validation rows "
-                "are a sample of those in use, or --prior uniform if they were thinned, as by a memory, and "
+                "are a sample of those in use, or --prior uniform if they were thinned and "
                 "the classes are equally common in use (prior= in Python)."
             )
 

@@ -114,6 +114,7 @@ class Measurement:
                 by=self.slices.by,
                 group=group,
                 flaws=tuple(self._flaws(own)),
+                has_budget=job.inventory.has_memory,
             )
             results.append(result)
         announce_gaps(

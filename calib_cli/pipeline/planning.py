@@ -62,13 +62,16 @@ def _supported(job: Job, words: Sequence[str]) -> dict[FullName, Method]:
     own = [word for word in words if word not in GROUPS]
     required = {method.name for method in parse_methods(own, replace(fitting, set=None, settings=()))}
     methods: dict[FullName, Method] = {}
+    skipped = []
     for method in parse_methods([name for word in words for name in _expand(word, job.inventory)], fitting):
         try:
             methods.setdefault(*as_it_will_run(job, method))
-        except UnsupportedError as reason:
+        except UnsupportedError:
             if method.name in required:
                 raise
-            note(f"skipped {method.name}: {reason}")
+            skipped.append(method.name)
+    if skipped:
+        note(f"{job.file.name}: skipped {', '.join(skipped)}. Ask for one by name to see what it needs.")
     return methods
 
 

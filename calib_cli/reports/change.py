@@ -11,15 +11,15 @@ from ..pipeline.job import Job
 from ..pipeline.writing import Written
 
 _SHOWN = (("accuracy", "accuracy", ".2%"), ("ECE", "ece", ".2%"), ("NLL", "nll", ".3f"))
-_LEAST_GAIN = 0.0005
+_LEAST_GAIN, _LEAST_SHARE = 0.0005, 0.1  # of the largest gain, for a correction to be named
 
 
 def describe_change(job: Job, written: Written) -> None:
     before, copies = written.before, written.copies
     protocol, column = job.protocol, job.request.reading.weight_column
     rows = "test rows" if column is None else f"test rows weighted by '{column}'"
-    scored = f"{rows}, {protocol.describe()}" if before else "no labelled test rows to score"
-    note(f"{job.given.name}: {scored}")
+    scored = ", ".join(filter(None, [f"on its {rows}", protocol.describe(len(before))]))
+    note(f"{job.given.name}, {scored}:" if before else f"{job.given.name}: no labelled test rows to score.")
     width = max(len(copy.name.method) for copy in copies)
     for copy in copies:
         changes = []
@@ -48,18 +48,19 @@ def describe_fit(calibration: Calibration, state: int) -> None:
         name = step["name"]
         if name == PER and calibration.groups:
             name = f"a correction for each {', '.join(calibration.groups.columns) or 'label'}"
-        fitted = f"Fitted {name}{rows} of state {state}{loss}"
+        fitted = f"Fitted {name}{rows}{f' of state {state}' if state else ''}{loss}"
         note(f"{fitted}; {details}." if details else f"{fitted}.")
 
 
 def _details(fits: Sequence[dict[str, Any]]) -> str:
-    """Of the last state: its temperature, and the NLL that each of auto's corrections gained on its rows."""
+    """Of the last state: its temperature, and the NLL that auto's main corrections gained on its rows."""
     parts = []
     for details in (step["details"] for step in fits[-1]["steps"]):
         if isinstance(temperature := details.get("temperature"), float):
             parts.append(f"T = {temperature:.5g}")
         if isinstance(gains := details.get("gains"), dict):
             largest = sorted(gains, key=gains.__getitem__, reverse=True)
-            named = [f"{name} {-gains[name]:.3f}" for name in largest if gains[name] >= _LEAST_GAIN]
-            parts.append(f"NLL corrected by {', '.join(named)}" if named else "corrected next to nothing")
+            least = max([_LEAST_GAIN, *(_LEAST_SHARE * gain for gain in gains.values())])
+            named = [f"{name} (NLL {-gains[name]:.3f})" for name in largest if gains[name] >= least]
+            parts.append(f"corrected {', '.join(named) or 'next to nothing'}")
     return "; ".join(parts) + (" in the last state" if parts and len(fits) > 1 else "")

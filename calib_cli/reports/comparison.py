@@ -7,7 +7,10 @@ from ..notices import counted, some
 from ..results.comparison import Comparison
 from ..results.result import Estimate, method_labels
 from .records import Record, finite
-from .tables.model import INTERVALS, Column, Quantity, ResultTable, Row, TableCell, caption, legend
+from .settings import in_plain_words
+from .tables.model import Column, Quantity, ResultTable, Row, TableCell, caption, legend
+
+_LEAST_P = 0.001  # just above the least that the bootstrap's resamples can give
 
 
 def comparison_records(comparison: Comparison) -> list[Record]:
@@ -63,13 +66,13 @@ def comparison_table(comparison: Comparison) -> ResultTable:
         }
         rows.append(Row((quantity.label,), cells + [_p_cell(p_values[name]) for name in tests]))
     pair = [comparison.a.results[0], comparison.b.results[0]]
-    units = legend(found.metric for found in comparison.differences)
+    keys = [found.metric for found in comparison.differences]
     return ResultTable(
         title=_title(comparison),
         stub=("metric",),
         columns=[Column(name) for name in ("A", "B", "B - A", *tests)],
         rows=rows,
-        caption=" ".join(filter(None, [caption(pair), units, *tests.values()])),
+        caption=" ".join(filter(None, [caption(pair, keys), legend(keys), *tests.values()])),
     )
 
 
@@ -77,7 +80,7 @@ def _title(comparison: Comparison) -> str:
     sides = comparison.a, comparison.b
     labels = method_labels([side.results[0] for side in sides])
     runs = [some([result.file for result in side.results], 1) for side in sides]
-    setups = [replace(side.setup, group="").title for side in sides]
+    setups = [replace(in_plain_words(side).setup, group="").title for side in sides]
     setups_tell_apart = all(setups) and len(set(setups)) == len(set(runs))
     if comparison.has_seeds and setups_tell_apart:
         runs = setups
@@ -101,7 +104,7 @@ def _tests(comparison: Comparison) -> dict[str, str]:
             "p, seeds": f"Brackets hold {LEVEL:.0%} intervals from {test}.",
             "p, examples": "The p-value over examples is from a bootstrap, and ignores the luck of training.",
         }
-    tests = {"p": f"{INTERVALS} The p-value comes from the same resamples."}
+    tests = {"p": f"The {LEVEL:.0%} intervals and p are from a bootstrap over the test examples."}
     if any(found.over_states for found in comparison.differences):
         tests["p, paper"] = (
             f"The paper's test is a paired t-test on {counted(comparison.n_states, 'state')}. "
@@ -113,4 +116,4 @@ def _tests(comparison: Comparison) -> dict[str, str]:
 def _p_cell(value: float | None) -> TableCell:
     if value is None:
         return TableCell()
-    return TableCell(f"{value:.4f}" if value >= 1e-4 else f"{value:.0e}")
+    return TableCell(f"{value:.4f}" if value >= _LEAST_P else f"< {_LEAST_P}")

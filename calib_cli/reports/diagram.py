@@ -2,7 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ _POSITIVE_LEGEND = (
 _POOLED = "Bins join the seeds, whose errors can cancel. The ECE is their mean +- standard deviation."
 
 
-def to_diagrams(series: Sequence[Series], width: int) -> str:
+def to_diagrams(series: Sequence[Series], width: int, rename: Callable[[str], str]) -> str:
+    series = [replace(one, method=rename(one.method)) for one in series]
     lines, notes = [], []
     for setup, members in grouped(series, key=lambda one: one.setup).items():
         positive, seeds = members[0].results[0].positive, len(members[0].results)
@@ -40,7 +42,7 @@ def to_diagrams(series: Sequence[Series], width: int) -> str:
             subject, draw, legend = "Reliability", _side_by_side, _LEGEND
         else:
             subject, draw, legend = f"Reliability of '{positive}'", _of_positives, _POSITIVE_LEGEND
-        title = f"{subject}: {setup.title}" + (f", {seeds} seeds" if seeds > 1 else "")
+        title = f"{subject}: {rename(setup.title)}" + (f", {seeds} seeds" if seeds > 1 else "")
         lines += [*textwrap.wrap(printable(title), width), *draw(members, width), ""]
         if legend not in notes:
             notes.append(legend)

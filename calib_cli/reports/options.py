@@ -9,7 +9,7 @@ from ..options import flag
 
 FORMATS = ("table", "json", "csv", "markdown", "latex")
 PLOT_FORMATS = ("png", "svg", "pdf")
-_INCHES = (2, 30)  # of a plot's sides: below, its labels leave no room
+_INCHES = (2, 30)  # of a plot or a table: below, its labels leave no room
 
 
 def names_in(text: str | None) -> list[str]:
@@ -18,41 +18,63 @@ def names_in(text: str | None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Presentation:
+    """The flags that `report` and `compare` share."""
+
+    format: str = flag("table", "table, json, csv, markdown or latex.", "FORMAT")
+    rename: list[str] | None = flag(
+        None, "Show a method, learner or other label under another name. May be repeated.", "OLD=NEW"
+    )
+    caption: str | None = flag(None, "The table's caption, in place of calib's title and sentences.", "TEXT")
+    label: str | None = flag(None, "The table's \\label in LaTeX, such as tab:main.", "KEY")
+    table_width: float | None = flag(
+        None, "Your LaTeX page's \\textwidth, such as 6.8; by default an article's 4.8.", "INCHES"
+    )
+
+    def __post_init__(self) -> None:
+        choice("format", self.format, FORMATS)
+        if self.caption is not None and self.is_data:
+            raise InputError(
+                f"{self.format} has no place for --caption. Leave it out, or use --format latex."
+            )
+        for name, value in (("--label", self.label), ("--table-width", self.table_width)):
+            if value is not None and self.format != "latex":
+                raise InputError(f"{name} is for LaTeX. Add --format latex.")
+        if self.label is not None and not re.fullmatch(r"[\w:.+/-]+", self.label, re.ASCII):
+            raise InputError(f"--label takes letters, digits and :._+/-, as in tab:main, not '{self.label}'.")
+        if self.table_width is not None and not _INCHES[0] <= self.table_width <= _INCHES[1]:
+            raise InputError(f"--table-width takes inches, such as 6.8, not {self.table_width:g}.")
+
+    @property
+    def is_data(self) -> bool:
+        return self.format in ("json", "csv")
+
+
+@dataclass(frozen=True)
+class Layout(Presentation):
     metrics: str | None = flag(None, "Which to show, such as last_accuracy,ece,forgetting, or all.", "KEYS")
     tables: bool = flag(False, "Accuracy and ECE in the layout of the run's paper, averaged over seeds.")
     published: bool = flag(False, "The papers' own figures beside yours. Implies --tables.")
     rows: str | None = flag(None, "Settings that label one table's rows, such as learner,method.", "NAMES")
     columns: str | None = flag(None, "Settings that head its columns, such as dataset.", "NAMES")
     best: str | None = flag(None, "Mark its best within each learner (any settings), overall or none.", "HOW")
-    caption: str | None = flag(None, "The table's title, and the start of its caption in LaTeX.", "TEXT")
-    label: str | None = flag(None, "The table's \\label in LaTeX, such as tab:main.", "KEY")
     matrix: bool = flag(False, "Accuracy and ECE for each state and origin; with --plots, heat maps.")
     per_state: bool = flag(False, "One row for each state.")
     intervals: bool = flag(False, "95% bootstrap intervals, and the ECE of a perfectly calibrated model.")
     diagram: bool = flag(False, "Reliability diagrams in the terminal.")
-    format: str = flag("table", "table, json, csv, markdown or latex.", "FORMAT")
 
     def __post_init__(self) -> None:
-        choice("format", self.format, FORMATS)
+        super().__post_init__()
         if self.diagram and self.format != "table":
             raise InputError(f"--diagram draws in the terminal, not in {self.format}. Use --plots DIR.")
-        if self.published and self.per_state and self.format in ("json", "csv"):
+        if self.published and self.per_state and self.is_data:
             raise InputError("the papers give no figures by state. Leave out --published or --per-state.")
         if self.published and self.is_shaped:
             raise InputError("--published keeps the papers' layouts. Leave out --rows, --columns and --best.")
-        if self.published and self.matrix and self.format in ("json", "csv"):
+        if self.published and self.matrix and self.is_data:
             raise InputError("the papers give no figures by origin. Leave out --published or --matrix.")
         if twice := [name for name in self.settings if self.settings.count(name) > 1]:
             raise InputError(f"'{twice[0]}' stands twice in --rows and --columns. Give it one place.")
-        if self.caption is not None and self.format in ("json", "csv"):
-            raise InputError(
-                f"{self.format} has no place for --caption. Leave it out, or use --format latex."
-            )
-        if self.label is not None and self.format != "latex":
-            raise InputError("--label is for LaTeX. Add --format latex.")
-        if self.label is not None and not re.fullmatch(r"[\w:.+/-]+", self.label, re.ASCII):
-            raise InputError(f"--label takes letters, digits and :._+/-, as in tab:main, not '{self.label}'.")
 
     @property
     def metric_keys(self) -> tuple[str, ...]:

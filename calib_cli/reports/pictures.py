@@ -2,44 +2,50 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..notices import counted, note, warn
-from ..results.result import grouped
 from ..results.series import Series
 from ..store.atomic import atomic_write
 from ..store.remote import shown
 from .options import Layout, Pictures
 from .page import page
-from .plots.catalogue import Plot, overview_plots, setup_plots
+from .plots.catalogue import Plot, all_plots
 from .progress import progress
+from .renaming import Renaming
 from .tables.choosing import labelled
 
 _LONGEST_PREFIX = 60  # characters of up to 3 bytes, within the 255 bytes of a file's name
 
 
-def write_pictures(series: Sequence[Series], pictures: Pictures, layout: Layout) -> None:
-    if pictures.plots is not None:
-        _write_plots(labelled(series), pictures.plots, pictures, layout)
+def write_pictures(series: Sequence[Series], pictures: Pictures, layout: Layout, names: Renaming) -> None:
+    """Nothing, if a name that was to be renamed is neither in them nor in what `names` has met before."""
+    plots = all_plots(labelled(series), layout) if pictures.plots is not None else []
+    stems = _stems(plots, prefixed=len({one.setup for one in labelled(series)}) > 1)
+    renamed = [replace(plot, subject=names(plot.subject), chart=names.chart(plot.chart)) for plot in plots]
     if pictures.html is not None:
-        with progress("Drawing the page") as advance, atomic_write(pictures.html) as file:
-            file.write(page(series, layout, advance).encode())
+        with progress("Drawing the page") as advance:
+            text = page(series, layout, names, advance)
+    names.check()
+    if pictures.plots is not None:
+        _write_plots(dict(zip(stems, renamed, strict=True)), pictures.plots, pictures)
+    if pictures.html is not None:
+        with atomic_write(pictures.html) as file:
+            file.write(text.encode())
         note(f"Wrote {shown(pictures.html)}.")
 
 
-def _write_plots(series: Sequence[Series], folder: Path, pictures: Pictures, layout: Layout) -> None:
+def _write_plots(plots: Mapping[str, Plot], folder: Path, pictures: Pictures) -> None:
     from .plots.figure import NoRoomError, plot_style, to_bytes, to_figure  # a page does not need them
 
-    if not series:
+    if not plots:
         warn("wrote no plots: each of them needs labelled test rows.")
         return
-    setups = grouped(series, key=lambda one: one.setup).values()
-    plots = [plot for rivals in setups for plot in setup_plots(rivals, rivals, layout)]
-    plots += overview_plots(series)
     written = 0
     with plot_style(), progress("Drawing") as advance:
-        for stem, plot in zip(_stems(plots, prefixed=len(setups) > 1), plots, strict=True):
+        for stem, plot in plots.items():
             title = "" if pictures.no_plot_title else plot.title
             path = folder / f"{stem}.{pictures.plot_format}"
             try:

@@ -4,16 +4,18 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from ..metrics.registry import ALL
 from ..notices import note, printable, some, warn
 from ..results.result import Result
 from ..results.series import Series
 from .matrix import matrix_records, matrix_tables
-from .options import Layout
+from .options import Layout, Presentation
 from .published.figures import figure_record, figures_beside, remarks
 from .records import Record, records, series_record, to_csv, to_json
+from .renaming import Renaming
 from .settings import by_seed, shaped_records
 from .tables.choosing import averaged_tables, labelled
 from .tables.latex import to_latex
@@ -23,25 +25,31 @@ from .tables.plain import plain_tables
 from .tables.text import STYLES, to_markdown, to_text
 
 
-def print_report(results: Sequence[Result], series: Sequence[Series], layout: Layout) -> None:
+def prepare_report(
+    results: Sequence[Result], series: Sequence[Series], layout: Layout, names: Renaming
+) -> Callable[[], None]:
+    """Returns what prints it, so that a wrong flag is refused before any output is written."""
     if unknown := [key for key in layout.metric_keys if key not in (ALL, *known_keys(results, [ALL]))]:
         warn(f"{some(unknown)} cannot be known from these files. docs/metrics.md says what each needs.")
-    if layout.format in ("json", "csv"):
-        print_records(_records(results, series, layout), layout.format)
-        return
+    if layout.is_data:
+        return partial(print_records, [*map(names.record, _records(results, series, layout))], layout.format)
     tables = averaged_tables(series, layout) if layout.as_in_papers else []
     if layout.per_state or not tables:
         tables += plain_tables(results, layout.metric_keys, per_state=layout.per_state)
-    tables = captioned(tables, layout.caption)
     if layout.matrix:
         tables += matrix_tables(_with_matrix(series, layout), layout.metric_keys)
-    print_tables(tables, layout.format, layout.label)
-    if layout.diagram and not labelled(series):
-        warn("drew no diagram: it needs labelled test rows.")
-    elif layout.diagram:
-        from .diagram import to_diagrams
+    return partial(print_tables, [*map(names.table, tables)], layout, _diagrams(series, layout, names))
 
-        _write("\n" + to_diagrams(labelled(series), _columns()))
+
+def _diagrams(series: Sequence[Series], layout: Layout, names: Renaming) -> str:
+    if not layout.diagram:
+        return ""
+    if not labelled(series):
+        warn("drew no diagram: it needs labelled test rows.")
+        return ""
+    from .diagram import to_diagrams
+
+    return "\n" + to_diagrams(labelled(series), _columns(), names)
 
 
 def print_records(rows: Sequence[Record], format_: str) -> None:
@@ -53,12 +61,15 @@ def print_records(rows: Sequence[Record], format_: str) -> None:
         _write_as_it_is(to_csv(rows))  # data for another program, which needs the names unchanged
 
 
-def print_tables(tables: Sequence[ResultTable], format_: str, label: str | None = None) -> None:
-    if format_ == "table":
+def print_tables(tables: Sequence[ResultTable], shown: Presentation, diagrams: str = "") -> None:
+    tables = captioned(tables, shown.caption)
+    if shown.format == "table":
         bold = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        _write(to_text(tables, _columns(), bold=bold), STYLES if bold else ())
+        _write(to_text(tables, _columns(), bold=bold) + diagrams, STYLES if bold else ())
+    elif shown.format == "markdown":
+        _write(to_markdown(tables))
     else:
-        _write(to_markdown(tables) if format_ == "markdown" else to_latex(tables, label))
+        _write(to_latex(tables, shown.label, shown.table_width))
 
 
 def _records(results: Sequence[Result], series: Sequence[Series], layout: Layout) -> list[Record]:

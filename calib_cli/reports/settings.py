@@ -4,14 +4,15 @@ A method that had to go beyond the memory budget ran under another name, which `
 """
 
 import re
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from ..calibrators.registry import CALIBRATORS
 from ..errors import unknown
-from ..results.result import grouped, run_settings
-from ..results.series import Series
+from ..results.result import Result, grouped, run_settings
+from ..results.series import Series, into_series
 from .options import Layout, names_in
 from .records import Record, series_record
 
@@ -19,6 +20,34 @@ T = TypeVar("T")
 Settings = dict[str, str]
 
 METRIC = "metric"  # named like a setting, so that the metrics can go down the rows
+# What tells runs apart though nobody set it, and the word that a label has for it.
+INTERNAL = {
+    "plugin_digests": "code",
+    "data_digest": "data",
+    "scored_states": "states",
+    "scored_classes": "classes",
+}
+
+
+def averaged(results: Sequence[Result]) -> list[Series]:
+    """Over seeds, under names that are fit to print."""
+    return list(map(in_plain_words, into_series(results)))
+
+
+def in_plain_words(series: Series) -> Series:
+    """Runs of two versions of a plugin become, say, "ideas:KD (code 1a2b3c)" and "ideas:KD (code 4d5e6f)"."""
+
+    def plain(match: re.Match[str]) -> str:
+        key, value = match.groups()
+        short = f"{zlib.crc32(value.encode()):08x}"[:6] if "digest" in key else value
+        return f"({INTERNAL[key]} {short})"
+
+    variant = re.sub(rf"\b({'|'.join(INTERNAL)})=(\{{.*?\}}|\S+)", plain, series.setup.variant)
+    return replace(series, setup=replace(series.setup, variant=variant))
+
+
+def shown_settings(result: Result) -> Settings:
+    return {key: value for key, value in run_settings(result).items() if key not in INTERNAL}
 
 
 class AskedNames:
@@ -82,7 +111,7 @@ def by_seed(series: Sequence[Series], named: Collection[str]) -> list[Series]:
 
 def _settings(series: Series) -> Settings:
     first = series.results[0]
-    settings = _as_typed(run_settings(first))
+    settings = _as_typed(shown_settings(first))
     has_seed = first.run.get("seed") is not None
     if len(series.results) > 1:
         del settings["seed"]

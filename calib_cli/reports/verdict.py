@@ -30,6 +30,7 @@ from .tables.model import (
 RANKED_BY = ("nll", "accuracy", "brier")  # each settles the ties of those before
 _SHOWN = ("nll", "accuracy", "ece")
 _SHOWN_OF_POSITIVES = ("positive_ece", "auc", "nll", "accuracy")
+_CHOSEN_ON_TEST_ROWS = "It was picked on these test rows, so its lead may be smaller on new ones."
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,6 @@ class Verdict:
         others = self.ranking[1:]
         return next((series for series in others if series.is_uncalibrated), others[0] if others else None)
 
-    def leaders(self, count: int) -> list[Series]:
-        """The uncalibrated model first, then the best others, up to `count` in all."""
-        return sorted(self.ranking, key=lambda series: not series.is_uncalibrated)[:count]
-
     def gain(self, metric: str) -> Estimate | None:
         """The best less the baseline."""
         best, baseline = self.best, self.baseline
@@ -92,7 +89,8 @@ def headline(judged: Sequence[Verdict]) -> tuple[str, list[str]]:
     if len(judged) == 1:
         best = judged[0].best
         budget = ["It was fitted on rows beyond the memory budget."] if best.beyond_budget else []
-        return f"{best.method} is best", [*_rates(judged[0]), *_margins(judged[0]), *budget]
+        luck = [_CHOSEN_ON_TEST_ROWS] if len(judged[0].ranking) > 2 else []
+        return f"{best.method} is best", [*_rates(judged[0]), *_margins(judged[0]), *budget, *luck]
     return _headline_of_wins(contested, AskedNames([one for verdict in judged for one in verdict.ranking]))
 
 
@@ -185,7 +183,8 @@ def _rates(verdict: Verdict) -> list[str]:
     if name is None or rate is None:
         return []
     show = Quantity.of("positive_rate").show
-    means = [f"{show(one.mean('mean_predicted') or 0)}% with {one.method}" for one in verdict.leaders(2)]
+    pair = filter(None, [verdict.baseline, verdict.best])
+    means = [f"{show(one.mean('mean_predicted') or 0)}% with {one.method}" for one in pair]
     predicted = f"Its mean predicted probability is {' and '.join(means)}."
     return [f"Class '{name}' is {show(rate)}% of the rows. {predicted}"]
 

@@ -49,13 +49,13 @@ class Protocol:
             return states[-1:]
         return states[1:] if self.scores_first else states
 
-    def describe(self) -> str:
-        summary = {
-            "incremental": "mean over the states after the first",
-            "final": "last state, mean over the test sets of each origin",
-            "single": "one state",
-        }
-        return f"{self.name} protocol ({summary[self.name]}), {self.bins} bins"
+    def describe(self, n_states: int) -> str:
+        """How the states become one figure. Empty where that goes without saying."""
+        if self.weighs_origins_equally:
+            return "last state, mean over the test sets of each origin"
+        if n_states == 1:
+            return ""
+        return "mean over the states after the first" if self.name == "incremental" else "last state"
 
 
 def paper_of(run: Mapping[str, Any], protocol: Protocol) -> str:
@@ -133,6 +133,7 @@ class Result:
     by: str | None = None  # the column that the rows are grouped by
     group: str | None = None  # the value that these rows have in it
     flaws: tuple[str, ...] = ()  # why its figures do not speak for the newest model on new rows
+    has_budget: bool = False  # whether a memory limits the rows of earlier states that its run keeps
 
     @property
     def slice(self) -> str:

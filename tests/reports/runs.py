@@ -83,4 +83,4 @@ def markdown_tables(calib, *arguments):
 
 
 def charts_of(series):
-    return {plot.name: plot.chart for plot in setup_plots(series, series, Layout())}
+    return {plot.name: plot.chart for plot in setup_plots(series, Layout())}

@@ -41,8 +41,8 @@ def test_versions_and_hardware_do_not_keep_seeds_apart(calib, tmp_path):
         ({"calibrate": "vs+rc"}, "loop:vs+rc"),
         ({"added_later": True}, "added_later=true"),
         ({"schedule": {"steps": [1, 2]}}, 'schedule={"steps":[1,2]}'),
-        ({"data_digest": "b"}, "data_digest=b"),
-        ({"states": 2}, "scored_states=0-1"),
+        ({"data_digest": "b"}, "(data 71beef)"),
+        ({"states": 2}, "(states 0-1)"),
     ],
 )
 def test_any_other_difference_keeps_runs_apart_and_is_shown(calib, tmp_path, base, change, shown):

@@ -33,6 +33,7 @@ def test_a_useless_model_does_not_win_on_its_ece(tmp_path):
         [
             "Against raw: NLL -0.593, accuracy +10.00 points, ECE -14.00 points.",
             "No other method has a lower NLL or a higher accuracy.",
+            "It was picked on these test rows, so its lead may be smaller on new ones.",
         ],
     )
 

@@ -133,7 +133,7 @@ def test_risk_against_coverage(charts, run):
 
 def test_the_heat_map_has_a_cell_for_each_state_and_origin(run):
     series = series_of([run], scoring=ScoreOptions(matrix=True))
-    found = {plot.name: plot.chart for plot in setup_plots(series, series, Layout(matrix=True))}
+    found = {plot.name: plot.chart for plot in setup_plots(series, Layout(matrix=True))}
     assert "matrix-ece" in found
     (panel,) = found["matrix-accuracy"].panels
     logits, _, classes = stored_test_rows(run, 2)
@@ -147,16 +147,16 @@ def test_a_learner_has_one_colour_and_a_method_one_dash(run, tmp_path):
         write_run(tmp_path / f"{name}.parquet", AGGARWAL, draw=5 + n, seed=0, learner=name, memory=memory)
         for n, (name, memory) in enumerate([("icarl", 20), ("naive", 0)])
     ]
-    (plot,) = overview_plots(series_of([run, *others], ["raw", "th"]))
-    assert labels(plot.chart) == ["ft", "icarl", "naive", "raw", "th"]
+    (plot,) = overview_plots(series_of([run, *others], ["raw", "ts", "th"]))
+    assert labels(plot.chart) == ["ft", "icarl", "naive", "raw", "ts", "th"]
     drawn, key = lines(plot.chart.panels[0]), {label: look for look, label in plot.chart.legend}
     assert [(line.look.colour, line.look.dashes) for line in drawn] == [
         (key[learner].colour, key[method].dashes)
         for learner in ("ft", "icarl", "naive")
-        for method in ("raw", "th")
+        for method in ("raw", "ts", "th")
     ]
     assert key["raw"].dashes != key["th"].dashes
-    assert drawn[2].y[2] == pytest.approx(100 * accuracy_of(others[0], 2))
+    assert drawn[3].y[2] == pytest.approx(100 * accuracy_of(others[0], 2))
 
 
 @pytest.mark.parametrize("count", [3, 10, 11, 40])
@@ -169,7 +169,10 @@ def test_a_file_and_the_page_put_marks_in_the_same_place():
     box = Boxes(np.array([50.0]), 100, np.array([1.0]), np.array([100.0]), ["#111111"])
     line = Line([0, 25, np.nan, 100], [1, 10, 10, 1000], Look("#222222"))
     chart, shares = Chart([Panel("", x, y, [box, line])], []), np.array([(0, 0), (0.5, 0.5), (1, 1)])
-    assert to_figure(chart).axes[0].lines[0].get_xydata()[[0, 1, 3]] == pytest.approx(shares)
+    (axes,) = to_figure(chart).axes
+    assert (axes.transData - axes.transAxes).transform(
+        axes.lines[0].get_xydata()[[0, 1, 3]]
+    ) == pytest.approx(shares)
 
     paths = ElementTree.fromstring(f"<body>{svg.to_html(chart)}</body>").iter("path")
     drawn = {path.get("stroke", path.get("fill")): path.get("d") for path in paths}

@@ -92,8 +92,8 @@ def test_protocols_share_a_table_that_says_what_differs(calib, run, tmp_path):
     third = write_run(tmp_path / "m.parquet", AGGARWAL, draw=6, seed=0, learner="icarl", memory=50)
     out = calib("report", run, other, third, "-m", "raw", "--columns", "dataset", "--format", "markdown").out
     assert out.count("###") == 1
-    assert "For toy: Incremental protocol" in out
-    assert "For mnist: Final protocol" in out
+    assert "For toy: Mean over the states" in out
+    assert "For mnist: Last state, mean over" in out
     assert "also differ in memory" in out
 
 
@@ -169,7 +169,7 @@ def test_latex_is_one_labelled_tabular(calib, sweep):
     flags = ["--columns", "dataset", "--format", "latex", "--caption", "100% ours.", "--label", "tab:main"]
     out = calib("report", sweep, "-m", "raw,th", *metrics, *flags).out
     assert out.count(r"\begin{tabular}") == 1
-    assert r"\caption{100\% ours. Incremental" in out
+    assert r"\caption{100\% ours.}" in out
     assert re.findall(r"\\label\{(.*)\}", out) == ["tab:main"]
 
 

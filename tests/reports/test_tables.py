@@ -155,19 +155,22 @@ def test_the_papers_settings_agree_with_their_presets(dataset):
 
 
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex")
-def test_the_latex_compiles_and_fits_the_page(calib, seeds, hostile, tmp_path):
+def test_the_latex_compiles_and_fits_a_page_of_one_column_or_two(calib, seeds, hostile, tmp_path):
     reports = [
         [*seeds, "--published", "--intervals"],
         [*hostile, "--tables", "-m", "raw,th"],
         [*hostile, "--rows", "learner,method", "-m", "raw,th", "--caption", " ".join(HOSTILE)],
         [*seeds, "--columns", "method", "--metrics", "all", "-m", "raw,th"],
         [seeds[0], "--matrix"],
+        [*seeds, "--rows", "method", "--metrics", "accuracy,ece,nll", "-m", "raw,th"],
         [*hostile, "--per-state", "-m", "raw,th,ts"],
     ]
     body = "\\clearpage\n".join(calib("report", *arguments, "--format", "latex").out for arguments in reports)
     assert body.count("\\toprule") > 6
+    assert {*re.findall(r"begin\{(table\*?)\}", body)} == {"table", "table*"}
     preamble = "\\documentclass{article}\\usepackage{booktabs}\\begin{document}\n"
-    (tmp_path / "t.tex").write_text(preamble + body + "\\end{document}\n")
+    two_columns = "\\clearpage\\textwidth=455pt\\columnsep=17pt\\twocolumn\n"  # as narrow as ACL's
+    (tmp_path / "t.tex").write_text(preamble + body + two_columns + body + "\\end{document}\n")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]

@@ -1,4 +1,4 @@
-"""Charts as PNG, SVG and PDF files, through Matplotlib."""
+"""Charts through Matplotlib: as figures, as PNG, SVG and PDF files, and on a caller's axes."""
 
 import io
 import math
@@ -12,22 +12,23 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
-from ...notices import printable
+from ...errors import InputError
+from ...notices import counted, printable
 from .model import Band, Boxes, Chart, Line, Look, Mark, Panel, Text
 
 _WIDEST = 8.4  # inches, unless the user says
 _MARGIN = 0.5  # for the labels of the first column
 _LEAST_SQUEEZE, _ROOMY = 0.65, 2.0  # a panel may shrink to that share of its width, or to so many inches
 _CHARACTERS_AN_INCH = 14
+_HEIGHTS = [3, 1]  # of a panel and its strip
 _LINE = 0.17  # inches
 _CROWD = 1000  # points beyond which they are drawn as pixels
 _SETTINGS = {
-    "text.parse_math": False,  # or a name such as $x$ would be set as a formula
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.axisbelow": True,
     "axes.titlesize": 8,
     "figure.titlesize": 9,
     "font.size": 8,
@@ -37,7 +38,16 @@ _SETTINGS = {
     "savefig.dpi": 200,
     "svg.hashsalt": "calib",
 }
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # or a name such as $x$ would be a formula
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # so that files repeat
+
+
+class ChartFigure(Figure):
+    """A notebook shows it as a cell's value. Through pyplot it would show twice, and choose a backend."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=2 * self.dpi)  # sharp on dense screens
+        return buffer.getvalue(), {"width": round(self.bbox.width)}
 
 
 class NoRoomError(Exception):
@@ -46,7 +56,7 @@ class NoRoomError(Exception):
 
 @contextmanager
 def plot_style() -> Iterator[None]:
-    """For drawing and for saving. It sets the user's matplotlibrc aside, where usetex would run names."""
+    """For drawing and for saving. It sets the user's matplotlibrc aside, so that files repeat."""
     with style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # it shows as a box
         yield
@@ -68,26 +78,60 @@ def to_figure(chart: Chart, title: str = "", inches: Sequence[float] = ()) -> Fi
     columns = _columns(chart, inches)
     rows = math.ceil(len(chart.panels) / columns)
     width = inches[0] if inches else min(_WIDEST, max(4, _MARGIN + 1.25 * columns * chart.size[0]))
-    figure = Figure((width, 1), layout="constrained")
+    figure = ChartFigure((width, 1), layout="constrained")
     title = _wrapped(title, width / 1.25)
     if title:
-        figure.suptitle(title, fontweight="bold")
+        figure.suptitle(title, fontweight="bold", **_AS_TEXT)
     lines = len(title.splitlines()) + _legend(figure, chart.legend)
     squeeze = min(1, (width - _MARGIN) / columns / chart.size[0]) ** 0.75  # labels keep their size
     natural = rows * (0.5 + squeeze * (chart.size[1] - 0.5)) + _LINE * (lines + 1)
     figure.set_figheight(inches[1] if len(inches) > 1 else natural)
 
-    heights = [3, 1] if chart.panels[0].strip else [1]
+    heights = _HEIGHTS if chart.panels[0].strip else [1]
     grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     for number, panel in enumerate(chart.panels):
         row, column = divmod(number, columns)
         repeats_left = column > 0 and panel.y == chart.panels[number - 1].y
         for level, part in enumerate(filter(None, [panel, panel.strip])):
             axes = figure.add_subplot(grid[row * len(heights) + level, column])
-            axes.set_title(_wrapped(part.title, (width - _MARGIN) / columns))
+            axes.set_title(_wrapped(part.title, (width - _MARGIN) / columns), **_AS_TEXT)
             _draw(axes, part, labels_x=not part.strip, labels_y=not repeats_left)
     figure.align_ylabels()
     return figure
+
+
+def onto_axes(chart: Chart, given: Any, title: str = "") -> Figure:
+    """On one Axes for each panel, or on one that is divided among them. Returns their figure."""
+    places: list[Axes] = np.ravel(given).tolist()
+    if len(places) not in (1, len(chart.panels)) or not all(isinstance(axes, Axes) for axes in places):
+        raise InputError(
+            f"ax takes a Matplotlib Axes, or one for each of the {counted(len(chart.panels), 'panel')}."
+        )
+    if len(places) < len(chart.panels):
+        columns = _columns(chart, [side / places[0].figure.dpi for side in places[0].bbox.size])
+        places = _divided(places[0], len(chart.panels), columns)
+    for axes, panel in zip(places, chart.panels, strict=True):
+        axes.set_title(_wrapped(f"{title}\n{panel.title}".strip(), _WIDEST), **_AS_TEXT)
+        if panel.strip:
+            _, strip = _divided(axes, 2, 1, height_ratios=_HEIGHTS)
+            _draw(strip, panel.strip, labels_x=True, labels_y=True)
+        _draw(axes, panel, labels_x=not panel.strip, labels_y=True)
+    if chart.legend:
+        looks, labels = zip(*chart.legend, strict=True)
+        legend = places[0].legend(_handles(looks), ["-"] * len(looks), fontsize="small")
+        _label(legend, [_wrapped(label, _ROOMY) for label in labels])
+    figure: Figure = places[0].figure.figure  # the whole of it, if they lie in a subfigure
+    return figure
+
+
+def _divided(axes: Axes, count: int, columns: int, **grid: Any) -> list[Axes]:
+    """`count` axes in the place of these, which become the first."""
+    figure, place = axes.figure, axes.get_subplotspec()
+    if place is None or axes not in figure.axes:
+        raise InputError("this plot has several parts, so ax must be a subplot. Make it with plt.subplots.")
+    cells = place.subgridspec(math.ceil(count / columns), columns, **grid)
+    axes.set_subplotspec(cells[0])
+    return [axes, *(figure.add_subplot(cells[number]) for number in range(1, count))]
 
 
 def _columns(chart: Chart, inches: Sequence[float]) -> int:
@@ -103,19 +147,25 @@ def _columns(chart: Chart, inches: Sequence[float]) -> int:
 
 
 def _draw(axes: Axes, panel: Panel, *, labels_x: bool, labels_y: bool) -> None:
-    """Matplotlib's axes run from 0 to 1, and the panel's own place the marks on them."""
+    """In the units of the data, so that a caller can add to it."""
+    for set_scale, scale in ((axes.set_xscale, panel.x.scale), (axes.set_yscale, panel.y.scale)):
+        if scale == "root":
+            set_scale("function", functions=(lambda x: np.sign(x) * np.sqrt(abs(x)), lambda x: x * abs(x)))
+        elif scale == "log":
+            set_scale("log", subs=[])
     for mark in panel.marks:
         _draw_mark(axes, panel, mark)
+    axes.tick_params(labelbottom=labels_x, labelleft=labels_y)
     for drawn, axis, is_labelled in ((axes.xaxis, panel.x, labels_x), (axes.yaxis, panel.y, labels_y)):
-        names = [printable(name) if is_labelled else "" for name in axis.ticks.values()]
-        drawn.set_ticks(axis.place(list(axis.ticks)), names)
-        drawn.set_label_text(printable(axis.label) if is_labelled else "")
-    axes.set(xlim=(0, 1), ylim=(0, 1))
+        drawn.set_ticks(list(axis.ticks), [*map(printable, axis.ticks.values())], **_AS_TEXT)
+        drawn.set_label_text(printable(axis.label) if is_labelled else "", **_AS_TEXT)
+    axes.set(xlim=(panel.x.start, panel.x.end), ylim=(panel.y.start, panel.y.end))
+    axes.set_axisbelow(True)
     axes.grid(panel.grid)
 
 
 def _draw_mark(axes: Axes, panel: Panel, mark: Mark) -> None:
-    across, up = panel.x.place, panel.y.place
+    across, up = panel.x.clip, panel.y.clip
     match mark:
         case Line(x, y, look):
             line = Line2D(
@@ -157,7 +207,7 @@ def _legend(figure: Figure, entries: Sequence[tuple[Look, str]]) -> int:
     columns = next(n for n in range(1, len(sizes) + 1) if math.ceil(len(labels) / n) <= rows)
     order = [number for column in range(columns) for number in range(column, len(labels), columns)]
     legend = figure.legend(
-        [Line2D([], [], **_properties(entries[number][0])) for number in order],
+        _handles([entries[number][0] for number in order]),
         ["-"] * len(labels),
         loc="outside lower center",
         ncols=columns,
@@ -165,10 +215,18 @@ def _legend(figure: Figure, entries: Sequence[tuple[Look, str]]) -> int:
         handlelength=handle,
         handletextpad=0.5,
     )
-    # Matplotlib leaves out a label that starts with an underscore, so the texts are set afterwards.
-    for text, number in zip(legend.get_texts(), order, strict=True):
-        text.set_text(labels[number])
+    _label(legend, [labels[number] for number in order])
     return rows + sum(label.count("\n") for label in labels)
+
+
+def _handles(looks: Sequence[Look]) -> list[Line2D]:
+    return [Line2D([], [], **_properties(look)) for look in looks]
+
+
+def _label(legend: Legend, labels: Sequence[str]) -> None:
+    """Matplotlib leaves out a label that starts with an underscore, so the texts are set afterwards."""
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **_AS_TEXT)
 
 
 def _wrapped(text: str, inches: float) -> str:

@@ -113,12 +113,15 @@ class Axis:
         half = math.copysign(0.5, last - first)
         return cls(label, first - half, last + half, named(numbers[:: 1 + (len(numbers) - 1) // 10]))
 
-    def place(self, values: ArrayLike) -> Floats:
-        """From 0 at its start to 1 at its end. What lies beyond stops there."""
-        scale = _SCALES[self.scale]
+    def clip(self, values: ArrayLike) -> Floats:
+        """What lies beyond an end stops there."""
         low, high = sorted((self.start, self.end))
-        within = np.clip(np.asarray(values, np.float64), low, high)
-        return np.atleast_1d((scale(within) - scale(self.start)) / (scale(self.end) - scale(self.start)))
+        return np.atleast_1d(np.clip(np.asarray(values, np.float64), low, high))
+
+    def place(self, values: ArrayLike) -> Floats:
+        """From 0 at its start to 1 at its end."""
+        scale = _SCALES[self.scale]
+        return (scale(self.clip(values)) - scale(self.start)) / (scale(self.end) - scale(self.start))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""Tables as LaTeX floats with booktabs rules, set tighter, and at last split, to fit an article's page.
+"""Tables as LaTeX floats with booktabs rules: in one column of two if they fit it, or else across both.
+
+A wide one is set tighter, and at last split.
 
 pandas' Styler would still need the fitting and the escaping: it passes on a leading [ and letters that
 pdflatex lacks, and rules no group of columns. It also needs Jinja2, and takes four times as long a row.
@@ -14,9 +16,11 @@ from ...escaping import latex_text
 from ...notices import printable
 from .model import ResultTable, Row, TableCell
 
-# Lengths are in points. The article class has 345 by 550, and widths are estimated to within 2%.
-_WIDTH, _HEIGHT = 338, 550
-_CAPTION_LINE, _CAPTION_CHARACTERS = 12, 72
+# Lengths are in points. The article class has 345 by 550, and ACL's columns of 219 are the narrowest in use.
+_PAGE, _COLUMN, _HEIGHT = 345, 219, 550
+_POINTS_AN_INCH = 72.27
+_USABLE = 0.98  # of a width, since that of a table is an estimate
+_CAPTION_LINE, _CAPTION_CHARACTER = 12, 4.7
 _WIDEST_LABEL = 26  # characters; longer ones wrap
 _FLOATS_AT_ONCE = 16  # LaTeX fails once it is holding back too many
 _KEY_WORDS = 8  # of a title, in its label
@@ -61,50 +65,56 @@ _STYLES = (  # the most readable first
 )
 
 
-def to_latex(tables: Sequence[ResultTable], label: str | None = None) -> str:
-    """Each table's label is `label`, or comes from its title. Repeats get a number."""
+def to_latex(tables: Sequence[ResultTable], label: str | None = None, inches: float | None = None) -> str:
+    """Each table's label is `label`, or comes from its title. `inches` are the width of the page's text."""
+    page = _PAGE if inches is None else inches * _POINTS_AN_INCH
     floats: list[str] = []
     taken: Counter[str] = Counter()
     for table in tables:
         words = re.findall("[a-z0-9]+", table.title.lower())[:_KEY_WORDS] or ["results"]
         key = label or f"tab:{'-'.join(words)}"
         taken[key] += 1
-        floats += _floats(table, key if taken[key] == 1 else f"{key}:{taken[key]}")
+        floats += _floats(table, key if taken[key] == 1 else f"{key}:{taken[key]}", page)
     for position in range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE):
         floats[position] = "\\clearpage\n" + floats[position]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
 
 
-def _floats(table: ResultTable, key: str) -> Iterator[str]:
+def _floats(table: ResultTable, key: str, page: float) -> Iterator[str]:
     """The first has the caption and the label. Each has the notes, which explain its marks."""
-    layouts = {style: _pages(table, style) for style in _STYLES}
+    environment, width = "table", _USABLE * min(_COLUMN, page)
+    styles = [style for style in _STYLES if not style.stacked and _width(table, style) <= width]
+    if not styles and page > _COLUMN:
+        environment, width = "table*", _USABLE * page  # which in a document of one column is a table
+    layouts = {style: _pages(table, style, width) for style in styles or _STYLES}
     style = min(layouts, key=lambda style: sum(map(len, layouts[style])))
     title = table.title.removesuffix(".")
     below, *notes = table.texts_below()
     for number, parts in enumerate(layouts[style]):
-        caption = f"{title}, continued." if number else f"{title}. {below}".strip()
+        stop = "" if title.endswith(("?", "!")) else "."
+        caption = f"{title}, continued." if number else f"{title}{stop} {below}".strip()
         roomier = (replace(style, padding=points) for points in _PADDINGS if points > style.padding)
-        padding = next((s for s in roomier if all(_width(p, s) <= _WIDTH for p in parts)), style).padding
+        padding = next((s for s in roomier if all(_width(p, s) <= width for p in parts)), style).padding
         lines = [
-            r"\begin{table}[htbp]",
+            rf"\begin{{{environment}}}[htbp]",
             rf"\centering{style.font.command}\setlength{{\tabcolsep}}{{{padding}pt}}",
-            rf"\caption{{{latex_text(caption)}}}",
+            rf"\caption{{{_breakable(caption)}}}",
             *([] if number else [rf"\label{{{key}}}"]),
             *(line for part in parts for line in (r"\par\medskip", *_tabular(part, style))),
-            *(rf"\par\smallskip\raggedright {latex_text(note)}" for note in notes),
-            r"\end{table}",
+            *(rf"\par\smallskip\raggedright {_breakable(note)}" for note in notes),
+            rf"\end{{{environment}}}",
         ]
         yield "\n".join(lines) + "\n"
 
 
-def _pages(table: ResultTable, style: _Style) -> list[list[ResultTable]]:
+def _pages(table: ResultTable, style: _Style, width: float) -> list[list[ResultTable]]:
     """Parts that fit the width, gathered into as many as fit the height."""
     texts = [table.title, *table.texts_below()]
-    most = _HEIGHT - _CAPTION_LINE * sum(1 + len(text) // _CAPTION_CHARACTERS for text in texts)
+    most = _HEIGHT - _CAPTION_LINE * sum(1 + len(text) * _CAPTION_CHARACTER // width for text in texts)
     most = max(most, _HEIGHT // 3)  # if the texts fill the page, single rows would not help
     pages: list[list[ResultTable]] = []
     room = 0.0
-    for panel in table.panels(lambda panel: _width(panel, style) <= _WIDTH):
+    for panel in table.panels(lambda panel: _width(panel, style) <= width):
         for part in panel.slices(lambda part: _height(part, style) <= most):
             height = _height(part, style)
             if height > room:
@@ -202,7 +212,11 @@ def _line(texts: Iterable[str]) -> str:
 
 
 def _label(text: str) -> str:
-    return latex_text(text).replace("/", r"\slash{}") if len(text) > _WIDEST_LABEL else latex_text(text)
+    return _breakable(text) if len(text) > _WIDEST_LABEL else latex_text(text)
+
+
+def _breakable(text: str) -> str:
+    return latex_text(text).replace("/", r"\slash{}")
 
 
 def _tight(spread: str) -> str:

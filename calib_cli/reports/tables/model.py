@@ -9,6 +9,7 @@ from typing import Literal
 from ...metrics.base import PERCENT, Metric, Unit
 from ...metrics.bootstrap import LEVEL
 from ...metrics.registry import ALL, METRICS
+from ...notices import note
 from ...results.result import Estimate, Result, StateResult, common_settings
 from ...results.series import Series
 
@@ -53,6 +54,7 @@ class ResultTable:
     notes: Sequence[str] = ()
     headings: Sequence[str] = ()  # those of `stub` whose labels make sense on a line of their own
     best_within: str = ""  # such as "learner", if the best of each is marked
+    explains_best: bool = True
 
     @property
     def has_best(self) -> bool:
@@ -62,7 +64,10 @@ class ResultTable:
         """The caption, which says that `mark` shows the best, and then the notes."""
         within = f" of each {self.best_within}" if self.best_within else ""
         best = f"{mark} marks the best{within}."
-        return [f"{self.caption} {best}".strip() if self.has_best else self.caption, *self.notes]
+        return [
+            f"{self.caption} {best}".strip() if self.has_best and self.explains_best else self.caption,
+            *self.notes,
+        ]
 
     def groups(self) -> list[tuple[str, list[int]]]:
         """The upper headings and the columns that each spans; nothing if there are none."""
@@ -110,11 +115,19 @@ class ResultTable:
 
 
 def captioned(tables: Sequence[ResultTable], caption: str | None) -> list[ResultTable]:
-    """Where there are several, each keeps its own title after the user's."""
+    """With the user's words for all of calib's, but for what explains a mark. Several keep their titles."""
     if not caption:
         return list(tables)
+    for text in dict.fromkeys(text for table in tables for text in table.notes if not text.startswith(MARK)):
+        note(f"For your caption: {text}")
     return [
-        replace(table, title=caption if len(tables) == 1 else f"{caption.removesuffix('.')}: {table.title}")
+        replace(
+            table,
+            title=caption if len(tables) == 1 else f"{caption.removesuffix('.')}: {table.title}",
+            caption="",
+            notes=[text for text in table.notes if text.startswith(MARK)],
+            explains_best=False,
+        )
         for table in tables
     ]
 
@@ -230,9 +243,17 @@ def leading_error(results: Sequence[Result]) -> str:
     return "ece" if any(result.positive is None for result in results) else "positive_ece"
 
 
-def caption(results: Sequence[Result]) -> str:
-    """How `results`, which share a protocol, were scored."""
-    sentences = [f"{capitalised(results[0].protocol.describe())}."]
+def caption(results: Sequence[Result], keys: Collection[str], *, per_state: bool = False) -> str:
+    """How `results`, which share a protocol, were scored, as far as that bears on these figures."""
+    protocol, sentences = results[0].protocol, []
+    summary = protocol.describe(max(len(result.states) for result in results))
+    follows_protocol = any(METRICS[key].states == "by protocol" for key in keys if key in METRICS)
+    if summary and follows_protocol and not per_state:
+        sentences.append(f"{capitalised(summary)}.")
+    elif per_state and protocol.weighs_origins_equally:
+        sentences.append("Mean over the test sets of each origin.")
+    if any({"ece", "mce"} & {*key.split("_")} for key in keys if key != "smooth_ece"):
+        sentences.append(f"ECE in {protocol.bins} bins.")
     if positives := [f"'{r.positive}'" for r in results if r.positive is not None]:
         sentences.append(f"The positive class is {' or '.join(dict.fromkeys(positives))}.")
     if any(result.n_unknown for result in results):
@@ -244,7 +265,7 @@ def caption(results: Sequence[Result]) -> str:
             sentences.append(_WEIGHTS[key].format(column))
     if any(result.confidence == "paper" for result in results):
         sentences.append("Paper confidence: a second softmax over the scores, as in Aggarwal et al.")
-    if others := [setting for setting in common if setting.partition("=")[0] not in _WEIGHTS]:
+    if others := [setting for setting in common if setting.partition("=")[0] not in (*_WEIGHTS, "saved")]:
         sentences.append(f"Settings: {', '.join(others)}.")
     return " ".join(sentences)
 
@@ -259,11 +280,13 @@ def legend(keys: Iterable[str]) -> str:
     else:
         units = f"All figures but {joined(rest)} are in %." if rest else "All figures are in %."
     at_the_end = [
-        q.label for key, q in quantities.items() if key in METRICS and METRICS[key].states == "last"
+        q.label
+        for key, q in quantities.items()
+        if key in METRICS and METRICS[key].states == "last" and not q.label.startswith("last")
     ]
     sentences = [
         units,
-        _said_of(at_the_end, "of the last state, whatever the protocol"),
+        _said_of(at_the_end, "of the last state"),
         *(quantity.legend for quantity in quantities.values()),
     ]
     return " ".join(filter(None, dict.fromkeys(sentences)))
@@ -272,6 +295,11 @@ def legend(keys: Iterable[str]) -> str:
 def marked(series: Series) -> str:
     """Its method, as a label."""
     return series.method + MARK * series.beyond_budget
+
+
+def spends_budget(results: Iterable[Result]) -> bool:
+    """Whether the old rows that the fits read are worth showing: without a memory they cost nothing."""
+    return any(result.has_budget and result.old_rows for result in results)
 
 
 def budget_notes(shown: Iterable[Series | Result]) -> list[str]:

@@ -7,6 +7,7 @@ from ...metrics.base import PERCENT
 from ...results.result import Estimate, grouped
 from ...results.series import Series, Setup, unlabelled_differences
 from ..published.figures import Figure, figures_beside, remarks
+from ..settings import INTERNAL
 from .model import (
     INTERVALS,
     MARK,
@@ -20,6 +21,7 @@ from .model import (
     capitalised,
     caption,
     headline_keys,
+    spends_budget,
 )
 
 _OLD_ROWS_LEGEND = "The most rows of earlier states that a method was fitted on in any state."
@@ -46,9 +48,10 @@ def paper_tables(
     tables = []
     for part in sections(series):
         figures = figures_beside(part) if published else []
-        keys = headline_keys([result for one in part for result in one.results], chosen)
+        results = [result for one in part for result in one.results]
+        keys = headline_keys(results, chosen)
         annotated = "ece" if "ece" in keys else keys[-1]
-        if any(one.old_rows for one in part):
+        if spends_budget(results):
             keys.append(OLD_ROWS)
         for key in keys:
             table = _table(part, key, [figure for figure in figures if key in figure.estimates])
@@ -58,7 +61,7 @@ def paper_tables(
 
 
 def _notes(series: Sequence[Series], published: bool) -> list[str]:
-    keys = unlabelled_differences(series)
+    keys = [key for key in unlabelled_differences(series) if key not in INTERNAL]
     notes = [f"The learners also differ in {', '.join(keys)}."] if keys else []
     return notes + (remarks(series) if published else [])
 
@@ -86,7 +89,7 @@ def _table(series: Sequence[Series], key: str, figures: Sequence[Figure]) -> Res
     quantity, title, legend = Quantity.of(key), "Old-class rows used", [_OLD_ROWS_LEGEND]
     results = [result for one in series for result in one.results]
     if key != OLD_ROWS:
-        title, legend = capitalised(quantity.heading), [caption(results), quantity.legend]
+        title, legend = capitalised(quantity.heading), [caption(results, [key]), quantity.legend]
         if quantity.unit == PERCENT:
             quantity = replace(quantity, unit=replace(PERCENT, digits=_DIGITS[setup.paper]))
     cells: dict[tuple[tuple[str, ...], Column], TableCell] = {}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...metrics.registry import METRICS, Values
+from ...metrics.registry import Values
 from ...results.result import Estimate, Result, StateResult, grouped, method_labels, run_key
 from .model import (
     INTERVALS,
@@ -23,6 +23,7 @@ from .model import (
     known_keys,
     legend,
     relevant_metrics,
+    spends_budget,
 )
 
 
@@ -63,12 +64,8 @@ def _table(results: Sequence[Result], chosen: Sequence[str], per_state: bool) ->
             )
             lines.append(_Line((*labels, state), (run_key(result), state), figures))
     intervals = results[0].draws is not None
-    keys = known_keys(results, chosen) or _usual_keys(results, intervals=intervals)
-    by = results[0].by
-    if by is not None:
-        keys = [ROWS, *keys]
-    by_state = "Each row is one state, before that summary." if per_state else ""
-    sentences = [caption(results), by_state, legend(keys), INTERVALS if intervals else ""]
+    keys, by = shown_keys(results, chosen), results[0].by
+    sentences = [caption(results, keys, per_state=per_state), legend(keys), INTERVALS if intervals else ""]
     cells: dict[_Line, list[TableCell]] = {line: [] for line in lines}
     for rivals in grouped(lines, key=lambda line: line.rivals).values():
         for key in keys:
@@ -99,6 +96,11 @@ def _places(files: Sequence[str]) -> tuple[str, list[tuple[str, str]]]:
     return "", [(folder or os.curdir, name) for folder, name in places]
 
 
+def shown_keys(results: Sequence[Result], chosen: Sequence[str]) -> list[str]:
+    keys = known_keys(results, chosen) or _usual_keys(results, intervals=results[0].draws is not None)
+    return keys if results[0].by is None else [ROWS, *keys]
+
+
 def _usual_keys(results: Sequence[Result], *, intervals: bool) -> list[str]:
     """Intervals are wide, so the usual metrics that have none make room for them."""
     metrics = relevant_metrics(results)
@@ -106,4 +108,4 @@ def _usual_keys(results: Sequence[Result], *, intervals: bool) -> list[str]:
         m.key for m in metrics if m.when != "always" or (m.in_table and (m.has_interval or not intervals))
     ]
     keys += [UNKNOWN_ROWS] * any(state.n_unknown for result in results for state in result.states)
-    return [*keys, OLD_ROWS] if METRICS["old_accuracy"] in metrics else keys
+    return [*keys, OLD_ROWS] if spends_budget(results) else keys

@@ -31,7 +31,7 @@ _ROWS, _COLUMNS = ("learner", "method"), ("dataset",)  # by default
 _DATA = ("dataset", "imbalance", "group", "seed", METRIC)  # results that differ in one are never rivals
 _NEVER_HIDDEN = ("dataset", "imbalance", "group", "learner", "file", "method")
 _SAID_OTHERWISE = (  # by a label or the caption
-    *("seed", "data_digest", "entropy", "calibrate", "keep_calibrator", "variant", "protocol", "paper"),
+    *("seed", "entropy", "calibrate", "keep_calibrator", "variant", "protocol", "paper"),
 )
 _SELF_EVIDENT = ("dataset", "group", "learner", "file", "method", "variant", METRIC)
 _NAMES = ("file", "variant")  # which most runs need not have
@@ -74,7 +74,7 @@ def shaped_table(series: Sequence[Series], layout: Layout, metrics: Sequence[str
     cells = _cells(entries, _rivalry(within, rows, columns), counts=len(seeds) > 1)
     heads, grid = _arranged(cells, rows, columns)
     sentences = [
-        *_scoring(series),
+        *_scoring(series, metrics),
         legend(metrics),
         over_seeds(seeds),
         INTERVALS if series[0].draws is not None else "",
@@ -233,15 +233,15 @@ def _title(settings: Sequence[Settings], shown: Sequence[str], metrics: Sequence
     return f"{subject}: {', '.join(shared)}" if shared else subject
 
 
-def _scoring(series: Sequence[Series]) -> Iterator[str]:
+def _scoring(series: Sequence[Series], metrics: Sequence[str]) -> Iterator[str]:
     """Where protocols differ, each is told with the data sets that it scored, or else with the set-ups."""
     parts = list(grouped(series, key=lambda one: one.setup.protocol).values())
     names = [list(dict.fromkeys(one.setup.dataset for one in part)) for part in parts]
     if sum(map(len, names)) > len({one.setup.dataset for one in series}) or [""] in names:
         names = [list(dict.fromkeys(one.setup.title for one in part)) for part in parts]
     for part, subjects in zip(parts, names, strict=True):
-        text = caption([result for one in part for result in one.results])
-        yield text if len(parts) == 1 else f"For {some(subjects)}: {text}"
+        text = caption([result for one in part for result in one.results], metrics)
+        yield f"For {some(subjects)}: {text}" if text and len(parts) > 1 else text
 
 
 def _notes(series: Sequence[Series], settings: Sequence[Settings], shown: Sequence[str]) -> Iterator[str]:
