@@ -154,7 +154,7 @@ def evaluate(
 def evaluate(
     logits: Scores, labels: Scores, bins: int = 15, *, by: ArrayLike, **options: Unpack[_Scoring]
 ) -> list[dict[str, Any]]: ...
-def evaluate(  # type: ignore[misc]
+def evaluate(
     logits: Scores,
     labels: Scores,
     bins: int = 15,
@@ -362,7 +362,7 @@ def _of_arrays(
 ) -> list[Result]:
     """Of each of the named scores, or of a calibrator's input and output."""
     named = data if isinstance(data, Mapping) else {RAW: data}
-    if not named or any(isinstance(scores, str | os.PathLike) for scores in named.values()):
+    if not named or any(isinstance(part, str | os.PathLike) for part in (*named.values(), labels)):
         raise InputError("labels go with scores. For a file, write calib.plot(file, methods='raw,ts').")
     if calibrator is None:
         _refuse({"features": features, "groups": groups}, "is for a calibrator. Give one, or leave it out")

@@ -19,7 +19,8 @@ class Report(pd.DataFrame):
     _unshown: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        return repr(self._shown()) + self._remark("\n\n{}")
+        with pd.option_context("display.max_columns", None):  # they wrap, as in the terminal
+            return repr(self._shown()) + self._remark("\n\n{}")
 
     def _repr_html_(self) -> str | None:
         table: str | None = self._shown()._repr_html_()  # type: ignore[operator]

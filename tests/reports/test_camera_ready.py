@@ -100,7 +100,7 @@ def test_the_bootstraps_floor_is_no_figure(calib, run):
     assert calib("compare", run, "-m", "raw,th", "--metrics", "nll").out.count("]  < 0.001\n") == 1
 
 
-def test_only_a_run_with_a_memory_hears_of_old_rows(calib, run, tmp_path):
+def test_old_rows_are_shown_only_where_they_are_limited(calib, run, tmp_path):
     free = write_run(tmp_path / "a.parquet", kept=False)
     for flags in ([], ["--tables"]):
         said = [calib("report", path, "-m", "raw,ts+rc", *flags).out for path in (run, free)]

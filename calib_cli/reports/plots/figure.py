@@ -91,11 +91,10 @@ def to_figure(chart: Chart, title: str = "", inches: Sequence[float] = ()) -> Fi
     grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     for number, panel in enumerate(chart.panels):
         row, column = divmod(number, columns)
-        repeats_left = column > 0 and panel.y == chart.panels[number - 1].y
         for level, part in enumerate(filter(None, [panel, panel.strip])):
             axes = figure.add_subplot(grid[row * len(heights) + level, column])
             axes.set_title(_wrapped(part.title, (width - _MARGIN) / columns), **_AS_TEXT)
-            _draw(axes, part, labels_x=not part.strip, labels_y=not repeats_left)
+            _draw(axes, part, labels_x=not part.strip, labels_y=not _repeats_left(chart, number, columns))
     figure.align_ylabels()
     return figure
 
@@ -107,21 +106,31 @@ def onto_axes(chart: Chart, given: Any, title: str = "") -> Figure:
         raise InputError(
             f"ax takes a Matplotlib Axes, or one for each of the {counted(len(chart.panels), 'panel')}."
         )
+    columns = 1  # the caller's own axes may lie anywhere, so each has its labels
     if len(places) < len(chart.panels):
         columns = _columns(chart, [side / places[0].figure.dpi for side in places[0].bbox.size])
         places = _divided(places[0], len(chart.panels), columns)
-    for axes, panel in zip(places, chart.panels, strict=True):
+    for number, (axes, panel) in enumerate(zip(places, chart.panels, strict=True)):
+        labels_y = not _repeats_left(chart, number, columns)
         axes.set_title(_wrapped(f"{title}\n{panel.title}".strip(), _WIDEST), **_AS_TEXT)
         if panel.strip:
             _, strip = _divided(axes, 2, 1, height_ratios=_HEIGHTS)
-            _draw(strip, panel.strip, labels_x=True, labels_y=True)
-        _draw(axes, panel, labels_x=not panel.strip, labels_y=True)
+            _draw(strip, panel.strip, labels_x=True, labels_y=labels_y)
+        _draw(axes, panel, labels_x=not panel.strip, labels_y=labels_y)
     if chart.legend:
         looks, labels = zip(*chart.legend, strict=True)
         legend = places[0].legend(_handles(looks), ["-"] * len(looks), fontsize="small")
         _label(legend, [_wrapped(label, _ROOMY) for label in labels])
     figure: Figure = places[0].figure.figure  # the whole of it, if they lie in a subfigure
     return figure
+
+
+def _repeats_left(chart: Chart, number: int, columns: int) -> bool:
+    """Whether the panel to its left has its vertical axes, and so has labelled them."""
+    left, own = (
+        [part.y for part in (p, p.strip) if part] for p in (chart.panels[number - 1], chart.panels[number])
+    )
+    return number % columns > 0 and left == own
 
 
 def _divided(axes: Axes, count: int, columns: int, **grid: Any) -> list[Axes]:

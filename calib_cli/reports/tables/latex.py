@@ -212,7 +212,7 @@ def _line(texts: Iterable[str]) -> str:
 
 
 def _label(text: str) -> str:
-    return _breakable(text) if len(text) > _WIDEST_LABEL else latex_text(text)
+    return rf"\raggedright {_breakable(text)}" if len(text) > _WIDEST_LABEL else latex_text(text)
 
 
 def _breakable(text: str) -> str:
