@@ -104,4 +104,4 @@ def test_old_rows_are_shown_only_where_they_are_limited(calib, run, tmp_path):
     free = write_run(tmp_path / "a.parquet", kept=False)
     for flags in ([], ["--tables"]):
         said = [calib("report", path, "-m", "raw,ts+rc", *flags).out for path in (run, free)]
-        assert [bool(re.search("memory|budget|[Oo]ld.*rows", text)) for text in said] == [True, False]
+        assert [bool(re.search("memory|budget|old rows|Old-class", text)) for text in said] == [True, False]
