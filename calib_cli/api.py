@@ -315,7 +315,7 @@ def plot(
     if ax is not None and size is not None:
         raise InputError("size is for a new figure. Leave out either it or ax.")
     layout = Layout(matrix=what.startswith("matrix"))
-    metrics = ("smooth_ece",) if what == "smooth-reliability" else ()
+    metrics = ("accuracy", "ece", "smooth_ece") if what == "smooth-reliability" else ()
     of_rows = {
         "features": features,
         "groups": groups,

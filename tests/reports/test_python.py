@@ -65,6 +65,9 @@ def test_every_plot_can_be_asked_for(run, tmp_path):
     for what in {*CAPTIONS} - {"unknown"}:
         by = "origin" if what == "groups" else None
         assert calib_cli.plot([run, other], what=what, methods="raw,th", by=by).axes, what
+    for what in ("smooth-reliability", "risk-coverage", "accuracy-ece", "groups"):
+        by = LABELS if what == "groups" else None
+        assert calib_cli.plot({"a": LOGITS, "b": LOGITS / 3}, LABELS, what=what, by=by).axes, what
 
 
 def test_a_callers_axes_are_in_the_units_of_the_data(run):
