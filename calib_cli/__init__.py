@@ -10,7 +10,7 @@ Names load on first use, so that `calib --help` does not wait for NumPy.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Affine": "calibrators.base",

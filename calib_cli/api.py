@@ -30,10 +30,11 @@ from .reports.matrix import matrix_records
 from .reports.options import Layout
 from .reports.records import arrays_record
 from .reports.renaming import Renaming
-from .reports.settings import averaged, by_seed
+from .reports.settings import by_seed
 from .reports.tables.choosing import labelled
 from .results.gates import Gates
 from .results.result import Result
+from .results.series import into_series
 from .scored import Scored, read_scored
 from .store.arrow import as_extras, as_weights
 from .store.dataset import Arrays, Dataset
@@ -260,7 +261,7 @@ def report(
     results = gather(inputs := _find(files), request, scheduler=scheduler)
     gates.check(results, lambda: gather(inputs, replace(request, intervals=True), scheduler=scheduler))
     if matrix:
-        return pd.DataFrame(matrix_records(by_seed(averaged(results), ["seed"]), keys))
+        return pd.DataFrame(matrix_records(by_seed(into_series(results), ["seed"]), keys))
     return as_frame(results, keys, per_state=per_state)
 
 
@@ -331,7 +332,7 @@ def plot(
         _refuse({"methods": methods or None, "settings": settings}, _FIT_FIRST)
         _refuse({k: v for k, v in options.items() if k not in _FOR_ARRAYS}, "is not for scores and labels")
         results = _of_arrays(data, labels, _loaded(calibrator), metrics, **of_rows, **options)
-    series = labelled(averaged(results))
+    series = labelled(into_series(results))
     found, names = one_plot(what, series, layout), Renaming(rename, series)
     chart, default_title = names.chart(found.chart), names(found.title)
     names.check()

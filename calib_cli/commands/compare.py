@@ -62,7 +62,6 @@ def compare(
     from ..reports.printing import print_records, print_tables
     from ..reports.progress import progress
     from ..reports.renaming import Renaming
-    from ..reports.settings import in_plain_words
     from ..results import comparison
 
     names, keys = split_names(check_names(methods or [], fitting)), metric_keys(metrics)
@@ -87,7 +86,7 @@ def compare(
             else:
                 a, b = comparison.two_setups(gather(found, request, advance))
     outcomes = comparison.compare(a, b, keys, paper_test=paper_test)
-    renaming = Renaming(shown.rename, [in_plain_words(side) for one in outcomes for side in (one.a, one.b)])
+    renaming = Renaming(shown.rename, [side for one in outcomes for side in (one.a, one.b)])
     if shown.is_data:
         rows = [renaming.record(record) for outcome in outcomes for record in comparison_records(outcome)]
         renaming.check()

@@ -46,7 +46,7 @@ def report(
     from ..reports.printing import prepare_report
     from ..reports.progress import progress
     from ..reports.renaming import Renaming
-    from ..reports.settings import averaged
+    from ..results.series import into_series
 
     keys = metric_keys(layout.metric_keys)
     brief = bool(keys) or not layout.is_data
@@ -73,7 +73,7 @@ def report(
         again = replace(request, intervals=True, profiles=False)
         misses = gates.misses(results, lambda: gather(found, again, scheduler=scheduler))
     needs_series = layout.as_in_papers or layout.matrix or layout.rename or request.profiles
-    series = averaged(results) if needs_series else []
+    series = into_series(results) if needs_series else []
     names = Renaming(layout.rename, series)
     print_report = prepare_report(results, series, layout, names)
     if pictures.are_wanted:

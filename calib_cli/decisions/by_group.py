@@ -32,7 +32,7 @@ def too_few(rows: HeldOut, sizes: Vector, needed: int, guarantee: str, what: str
     weighed = "" if rows.weights.min() == rows.weights.max() else ", counted in rows of their greatest weight"
     return (
         f"{guarantee} takes {needed:,} {what} a {rows.group_noun}{weighed}. {len(short):,} of {len(sizes):,} "
-        f"have fewer, and so no promise of their own: {listing}."
+        f"have fewer, and so no guarantee of their own: {listing}."
     )
 
 
@@ -54,7 +54,7 @@ def limits_by_group(
     if (short := np.flatnonzero(sizes < needed)).size:
         what = "validation rows" if only is None else "positive validation rows"
         are_enough = rows.size(counted & np.isin(rows.member, short)) + 1e-6 >= needed
-        fate = "They share one rule, and its promise." if are_enough else "They get the rule of all rows."
+        fate = "They share one rule, and its guarantee." if are_enough else "They get the rule of all rows."
         warnings[guarantee] = f"{too_few(rows, sizes, needed, guarantee, what)} {fate}"
         pools |= {f"the {len(short):,} that have too few": short} if are_enough else {}
     by_topic: dict[str, dict[str, str]] = {}

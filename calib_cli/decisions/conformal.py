@@ -128,7 +128,7 @@ def fit_sets(
         if not enough.all():
             warnings["class cuts"] = (
                 f"a cut for each class takes {needed:,} validation rows a class at {guarantee}. "
-                f"{rows.classes.named(~enough)} have fewer, so they share cuts, and the promise with them."
+                f"{rows.classes.named(~enough)} have fewer, so they share cuts, and the guarantee with them."
             )
 
     def cuts_of(group: Group, unseen: float) -> Vector:

@@ -182,7 +182,7 @@ class Rules:
         if self.novelty and self.novelty.p_values[0] <= (rate := self.novelty.false_alarms):
             lines.append(f"Unfamiliar rows are flagged as unknown, and at most {percent(rate)} of the known.")
         if tables:
-            lines.append(f"A {group_noun} has such a promise of its own if it has enough validation rows.")
+            lines.append(f"A {group_noun} has such a guarantee of its own if it has enough validation rows.")
         if self.costs:
             lines.append(f"Each row gets the cheapest of {len(self.costs.actions)} actions.")
         return lines

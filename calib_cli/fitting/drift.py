@@ -67,13 +67,13 @@ def shared(calibration: Calibration) -> Calibration:
 def caveats(calibration: Calibration, drift: Drift, *, corrected: bool) -> dict[str, str]:
     """What is worth saying beside an estimate, by topic."""
     found = {}
-    if _has_promised(calibration.rules) and (drift.is_correctable or correction(calibration) is not None):
-        found["promise"] = (
-            "its rules were promised for other class shares. Corrected for these, it accepts no row, flags "
+    if _has_guarantees(calibration.rules) and (drift.is_correctable or correction(calibration) is not None):
+        found["guarantee"] = (
+            "its rules were fitted for other class shares. Corrected for these, it accepts no row, flags "
             "none as unknown and all as positive, and puts every class in every set. Fit it again once some "
             "are labelled."
             if corrected
-            else "its rules were promised for other class shares, and may not hold on these rows. Fit it "
+            else "its rules were fitted for other class shares, and may not hold on these rows. Fit it "
             "again once some are labelled."
         )
     if drift.scores_moved is None:
@@ -122,7 +122,7 @@ def with_drift(calibration: Calibration, drift: Drift, *, corrected: bool) -> Ca
     return replace(calibration, steps=steps, rules=rules, drift=drift, warnings=warnings)
 
 
-def _has_promised(rules: Rules) -> bool:
+def _has_guarantees(rules: Rules) -> bool:
     return bool(rules.sets or rules.abstention or rules.novelty or rules.recall)
 
 

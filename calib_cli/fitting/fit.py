@@ -256,7 +256,7 @@ class _Validation:
         self._rows.require_prior()
         if (size := self._rows.size(self._scope)) < 2:
             raise UnsupportedError(
-                f"such a promise takes at least {max(2, options.rows_needed):,} labelled validation rows, "
+                f"such a guarantee takes at least {max(2, options.rows_needed):,} labelled validation rows, "
                 f"and there {'is one' if size else 'are none'}. Add some, or turn a share of the test rows "
                 "into validation rows with --holdout F, such as --holdout 0.2."
             )
@@ -326,7 +326,7 @@ class _Validation:
             outputs, weights = unknown
             others = UnknownRows(self._calibration.log_probs(outputs), weights, outputs.groups)
             rows = replace(rows, unknown=others)
-        if self._rows.are_a_sample(self._scope):  # one promise then holds for the rows in use
+        if self._rows.are_a_sample(self._scope):  # one guarantee then holds for the rows in use
             classes = replace(rows.classes, is_new=np.ones_like(rows.classes.is_new))
             rows = replace(rows, is_old=np.zeros_like(rows.is_old), classes=classes)
         if self._fitted_by is None:

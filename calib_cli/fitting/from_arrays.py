@@ -93,7 +93,7 @@ def fit(
         settings: Such as {"vs.ridge": 0}.
         coverage: Such as 0.9, for sets of classes that hold the true one that often. See `decide`.
         set_score: What ranks a set's classes: "lac" (the default), "aps" or "raps".
-        class_cuts: Promise `coverage` for each class that has enough rows.
+        class_cuts: Guarantee `coverage` for each class that has enough rows.
         max_error: Such as 0.05, to accept rows while their error stays below that, with 95% confidence.
         accept_class: The name of the one class that `max_error` accepts rows as.
         costs: To choose the cheapest action: {true class: {action: cost}}, a data frame laid out likewise,

@@ -53,7 +53,7 @@ class Groups:
             return None
         return (
             f"no validation row was of {rows.by} {some([rows.names[g] for g in np.unique(others)])}, so "
-            f"the calibration and rules of all rows serve {counted(len(others), 'row')}, without a promise."
+            f"the calibration and rules of all rows serve {counted(len(others), 'row')}, without a guarantee."
         )
 
     def _place(self, name: str) -> int:

@@ -5,13 +5,13 @@ from typing import Any
 
 from ..fitting.calibration import Calibration
 from ..fitting.groups import PER
+from ..fitting.summary import corrections
 from ..metrics.registry import average
 from ..notices import counted, note
 from ..pipeline.job import Job
 from ..pipeline.writing import Written
 
 _SHOWN = (("accuracy", "accuracy", ".2%"), ("ECE", "ece", ".2%"), ("NLL", "nll", ".3f"))
-_LEAST_GAIN, _LEAST_SHARE = 0.0005, 0.1  # of the largest gain, for a correction to be named
 
 
 def describe_change(job: Job, written: Written) -> None:
@@ -54,13 +54,5 @@ def describe_fit(calibration: Calibration, state: int) -> None:
 
 def _details(fits: Sequence[dict[str, Any]]) -> str:
     """Of the last state: its temperature, and the NLL that auto's main corrections gained on its rows."""
-    parts = []
-    for details in (step["details"] for step in fits[-1]["steps"]):
-        if isinstance(temperature := details.get("temperature"), float):
-            parts.append(f"T = {temperature:.5g}")
-        if isinstance(gains := details.get("gains"), dict):
-            largest = sorted(gains, key=gains.__getitem__, reverse=True)
-            least = max([_LEAST_GAIN, *(_LEAST_SHARE * gain for gain in gains.values())])
-            named = [f"{name} (NLL {-gains[name]:.3f})" for name in largest if gains[name] >= least]
-            parts.append(f"corrected {', '.join(named) or 'next to nothing'}")
+    parts = [part for step in fits[-1]["steps"] for part in corrections(step["details"])]
     return "; ".join(parts) + (" in the last state" if parts and len(fits) > 1 else "")

@@ -7,7 +7,6 @@ from ..notices import counted, some
 from ..results.comparison import Comparison
 from ..results.result import Estimate, method_labels
 from .records import Record, finite
-from .settings import in_plain_words
 from .tables.model import Column, Quantity, ResultTable, Row, TableCell, caption, legend
 
 _LEAST_P = 0.001  # just above the least that the bootstrap's resamples can give
@@ -80,7 +79,7 @@ def _title(comparison: Comparison) -> str:
     sides = comparison.a, comparison.b
     labels = method_labels([side.results[0] for side in sides])
     runs = [some([result.file for result in side.results], 1) for side in sides]
-    setups = [replace(in_plain_words(side).setup, group="").title for side in sides]
+    setups = [replace(side.setup, group="").title for side in sides]
     setups_tell_apart = all(setups) and len(set(setups)) == len(set(runs))
     if comparison.has_seeds and setups_tell_apart:
         runs = setups

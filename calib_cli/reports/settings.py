@@ -4,7 +4,6 @@ A method that had to go beyond the memory budget ran under another name, which `
 """
 
 import re
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -12,7 +11,7 @@ from typing import TypeVar
 from ..calibrators.registry import CALIBRATORS
 from ..errors import unknown
 from ..results.result import Result, grouped, run_settings
-from ..results.series import Series, into_series
+from ..results.series import INTERNAL, Series
 from .options import Layout, names_in
 from .records import Record, series_record
 
@@ -20,30 +19,6 @@ T = TypeVar("T")
 Settings = dict[str, str]
 
 METRIC = "metric"  # named like a setting, so that the metrics can go down the rows
-# What tells runs apart though nobody set it, and the word that a label has for it.
-INTERNAL = {
-    "plugin_digests": "code",
-    "data_digest": "data",
-    "scored_states": "states",
-    "scored_classes": "classes",
-}
-
-
-def averaged(results: Sequence[Result]) -> list[Series]:
-    """Over seeds, under names that are fit to print."""
-    return list(map(in_plain_words, into_series(results)))
-
-
-def in_plain_words(series: Series) -> Series:
-    """Runs of two versions of a plugin become, say, "ideas:KD (code 1a2b3c)" and "ideas:KD (code 4d5e6f)"."""
-
-    def plain(match: re.Match[str]) -> str:
-        key, value = match.groups()
-        short = f"{zlib.crc32(value.encode()):08x}"[:6] if "digest" in key else value
-        return f"({INTERNAL[key]} {short})"
-
-    variant = re.sub(rf"\b({'|'.join(INTERNAL)})=(\{{.*?\}}|\S+)", plain, series.setup.variant)
-    return replace(series, setup=replace(series.setup, variant=variant))
 
 
 def shown_settings(result: Result) -> Settings:

@@ -202,7 +202,7 @@ def run_settings(result: Result) -> dict[str, str]:
     return {
         key: value if isinstance(value, str) else json.dumps(value, sort_keys=True, separators=(",", ":"))
         for key, value in result.run.items()
-        if key not in _CIRCUMSTANCES and value is not None
+        if value is not None and not (key in _CIRCUMSTANCES and isinstance(value, Mapping))
     }
 
 

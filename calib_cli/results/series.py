@@ -1,5 +1,6 @@
 """Averaging over seeds, and naming what is left so that the names show whatever differs."""
 
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,13 @@ T = TypeVar("T")
 Traits = dict[str, str]
 
 # The settings that each layout spells out in its titles and rows.
+# What tells runs apart though nobody set it, and the word that a label has for it.
+INTERNAL = {
+    "plugin_digests": "code",
+    "data_digest": "data",
+    "scored_states": "states",
+    "scored_classes": "classes",
+}
 _AXES = {"aggarwal": ("imbalance", "memory"), "li": ()}
 _KEEP_RANKING = {RAW, "ts", "ets", "current", "mem", "rc"}  # steps, and the rows that they are fitted on
 
@@ -175,7 +183,7 @@ def _setups(results: Sequence[Result]) -> list[Setup]:
     setups = []
     for result, paper, place, traits in zip(results, papers, places, everything, strict=True):
         imbalance, memory = (traits.get(key, "") if _AXES[paper] else "" for key in _AXES["aggarwal"])
-        words = [f"{key}={traits.get(key, 'unset')}" for key in varying[place]]
+        words = [_in_words(key, traits.get(key, "unset")) for key in varying[place]]
         if "file" in traits:
             words.append(traits["file"])
         if result.is_weighted:
@@ -190,10 +198,17 @@ def _setups(results: Sequence[Result]) -> list[Setup]:
     return setups
 
 
+def _in_words(key: str, value: str) -> str:
+    """Runs of two versions of a plugin become, say, "(code 1a2b3c)" and "(code 4d5e6f)"."""
+    if key not in INTERNAL:
+        return f"{key}={value}"
+    short = f"{zlib.crc32(value.encode()):08x}"[:6] if "digest" in key else value
+    return f"({INTERNAL[key]} {short})"
+
+
 def _traits(result: Result, run_name: str) -> Traits:
     """What a result's set-up consists of. Calibration in the loop is left to the method's name."""
-    # calib's own `environment` and `versions` are mappings, and no settings. A user's word is one.
-    traits = run_settings(result) | {key: text for key, text in result.run.items() if isinstance(text, str)}
+    traits = run_settings(result)
     if traits.pop("seed", None) is None:  # nothing says that it is one of several repetitions
         traits["file"] = run_name
     traits.pop("calibrate", None)

@@ -221,7 +221,7 @@ def test_rows_without_labels_by_month(calib, here):
     assert january["expected_accuracy"] == pytest.approx(right.mean(), abs=0.04)
     gated = calib(*flags, "--gate", "prior_moved<=0")
     assert (gated.code, "cannot see" in " ".join(gated.out.split())) == (3, True)
-    assert "promised for other class shares" in gated.err
+    assert "fitted for other class shares" in gated.err
 
 
 def test_new_rows_take_the_names_of_their_calibrator(calib, here):

@@ -87,7 +87,7 @@ def test_the_public_cifar100_logits(resnet20):
 
 def test_promises_are_doubted_after_a_shift():
     fitted = calib.fit("ts", *drawn(1000, np.ones(3), 0), coverage=0.9)
-    with pytest.warns(calib.CalibWarning, match="promised for other class shares"):
+    with pytest.warns(calib.CalibWarning, match="fitted for other class shares"):
         fitted.adapt(drawn(1000, [9, 1, 1], 1)[0])
 
 

@@ -45,7 +45,7 @@ def test_seeds_are_averaged_and_compared(calib, imported, tmp_path):
         ([], ["lr=0.1"], 4, "lr=0.1"),
         (["version=1.1"], ["version=1.10"], 4, "version=1.10"),
         (["environment=day"], ["environment=night"], 4, "environment=night"),
-        ([], [], 5, "scored_classes=5"),
+        ([], [], 5, "(classes 5)"),
     ],
 )
 def test_any_other_difference_keeps_them_apart(calib, imported, tmp_path, first, second, n_classes, shown):
