@@ -57,7 +57,7 @@ def train(
     first_lr: float | None = _flag("The first state's learning rate, if it differs.", "RATE"),
     batch_size: int | None = _flag("Rows a step, over all processes.", "N"),
     entropy: str | None = _flag("Subtract L x the mean entropy from the loss.", "L|paper"),
-    calibrate: str | None = _flag("Fit tcil, ts, vs or ms after each state, as in vs+rc.", "METHOD"),
+    calibrate: str | None = _flag("Fit a linear method, such as vs+rc, or tcil after each state.", "METHOD"),
     keep_calibrator: bool | None = _flag("Train on through that layer (the default), or drop it."),
     out: Path | None = _flag("The run's folder; by default under runs/.", "DIR", "--out", "-o"),
     features: bool | None = _flag("Store the penultimate layer (the default)."),

@@ -91,6 +91,11 @@ class Settings:
     first_epochs: int | None = _optional(None)
     first_lr: float | None = _optional(None)
     first_milestones: tuple[int, ...] = _optional(())
+    calibrator_fit: Literal["converged", "paper"] = _optional("converged")
+    calibrator_lr: float = _optional(0.01)  # of the paper's fit
+    of_calibrator: tuple[tuple[str, Any], ...] = _optional(
+        ()
+    )  # such as ("vs.ridge", 0.0), where they are set
     of_learner: tuple[tuple[str, Any], ...] = _optional(())  # those that it declares, where they are set
 
     @property
@@ -102,6 +107,10 @@ class Settings:
     def has_own_code(self) -> bool:
         """Whether the learner or its network is the user's, and so may keep its state anywhere."""
         return is_plugin(self.learner) or is_plugin(self.network)
+
+    @property
+    def has_paper_fit(self) -> bool:
+        return self.calibrate is not None and self.calibrator_fit == "paper"
 
     def in_state(self, number: int) -> "Settings":
         """With the epochs, rate and milestones of that state."""
@@ -128,6 +137,7 @@ class Settings:
             for field in dataclasses.fields(self)
             if not (field.metadata.get("optional") and getattr(self, field.name) == field.default)
         }
+        values |= dict(values.pop("of_calibrator", ()))
         values |= {_OF_LEARNER + name: value for name, value in values.pop("of_learner", ())}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -138,7 +148,8 @@ class Settings:
         }
         own = [key for key in sorted(fields) if key.startswith(_OF_LEARNER)]
         of_learner = tuple((key.removeprefix(_OF_LEARNER), fields.pop(key)) for key in own)
-        return cls(**fields, of_learner=of_learner)
+        of_calibrator = tuple((key, fields.pop(key)) for key in sorted(fields) if "." in key)
+        return cls(**fields, of_calibrator=of_calibrator, of_learner=of_learner)
 
     @property
     def run_name(self) -> str:
@@ -209,5 +220,5 @@ def _public_part(address: re.Match[str]) -> str:
 
 
 def is_plugin(name: str) -> bool:
-    """Whether a learner, network or data set is the user's `module:Class`."""
+    """Whether a learner, network, data set or calibrator is the user's `module:Class`."""
     return ":" in name and "/" not in name

@@ -48,8 +48,9 @@ class Model(nn.Module):
             inputs = torch.as_tensor(pixels)
             inputs = inputs.float() if isinstance(backbone, Identity) else self.normalise(inputs)
         outputs = self.learner.network(inputs if self.frozen is None else features_from(self.frozen, inputs))
-        logits = self.learner.predict(outputs, len(self.class_names))
-        return Activations(self.learner.calibration(logits), outputs.features)
+        layer, n_seen = self.learner.calibration, len(self.class_names)
+        logits = layer(self.learner.predict(outputs, layer.n_inputs(n_seen)))
+        return Activations(logits[:, :n_seen], outputs.features)
 
 
 def save_model(path: Path, model: Model, all_class_names: Sequence[str], snapshots: Snapshots | None) -> None:

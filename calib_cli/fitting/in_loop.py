@@ -1,47 +1,103 @@
-"""Fitting the layer that a trainer keeps between states, as Li et al. do."""
+"""Fitting the layer W z + b that a trainer keeps between states, as Li et al. do."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..arrays import as_array
+from ..arrays import Floats, Ints, Mask
 from ..calibrators.base import Affine
 from ..errors import InputError
+from ..layout import ModelOutput
+from ..notices import warn
 from ..numerics.blocks import Vector
+from ..options import FitOptions
+from ..store.dataset import Arrays, Dataset
 from ..store.index import RowIndex
 from ..store.schema import Split
-from .from_arrays import fit
-from .method import Step, parse_method
-from .rows import ReplayBuffer, select
+from .calibration import FittedStep
+from .fit import fit_chain
+from .method import SCOPES, Method, parse_methods
+from .rows import FitRows, Inventory
 
-_LAYERS = ("ts", "vs", "ms")
-
-
-def check_layer(method: str) -> Step:
-    """The one step of `method`, which must be a linear layer fitted on validation rows."""
-    steps = parse_method(method).steps if ":" not in method else ()
-    if len(steps) != 1 or steps[0].name not in _LAYERS or steps[0].scope not in ("current", "mem", "rc"):
-        raise InputError(
-            f"--calibrate takes tcil, or ts, vs or ms alone or with +rc or +mem, not '{method}'."
-        )
-    return steps[0]
+_OFFLINE = "Train without it, and then use `calib apply`."
 
 
-def fit_layer(
-    method: str, *, state: int, logits: Any, labels: Any, sample_ids: Any, origin: Any, kept: Any
-) -> tuple[Vector, Vector]:
-    """W, (K, K), and b, (K,), of W z + b. Takes all of the state's validation rows, and picks the scope's."""
-    step, scores = check_layer(method), as_array(logits, "logits")
-    n_rows, n_classes = scores.shape
-    ids, origins, classes, in_memory = (
-        as_array(x, "a row's entry") for x in (sample_ids, origin, labels, kept)
+def parse_layer(name: str, settings: Mapping[str, Any]) -> Method:
+    """Refuses a method that reads more than the logits of validation rows and the class counts."""
+    method, *others = parse_methods([name], FitOptions(settings=tuple(settings.items())))
+    if others or not method.steps:
+        raise InputError(f"--calibrate takes one method that fits something, such as vs+rc, not '{name}'.")
+    if set(name.split("+")[:-1]) & set(SCOPES):
+        raise InputError(f"--calibrate takes one suffix, at the end, as in th+ts+rc, not '{name}'.")
+    for step in method.steps:
+        needs = step.calibrator.needs
+        if needs.features or needs.gallery or needs.arrivals or step.scope in ("train", "exemplars"):
+            raise InputError(
+                f"--calibrate fits on the logits of validation rows, and {step.name} reads features or "
+                f"train rows. {_OFFLINE}"
+            )
+    return method
+
+
+def check_layer(method: Method) -> None:
+    """Refuse, before any training, a method that is not linear. A plugin may not suit made-up rows."""
+    if any(":" in step.name for step in method.steps):
+        return
+    labels = np.arange(40) % 4
+    logits = np.eye(4)[labels] + np.random.default_rng(0).normal(size=(40, 4))
+    rows = validation_rows(
+        logits,
+        labels=labels,
+        sample_ids=np.arange(40),
+        origin=labels // 2,
+        kept=np.ones(40, np.bool_),
+        class_names=list("abcd"),
+        class_origin=np.arange(4) // 2,
+        counts=np.arange(1.0, 5.0),
+        prior="uniform",
     )
-    index = RowIndex.of(
-        np.full(n_rows, state), np.full(n_rows, Split.VAL), ids, origins, classes, in_memory != 0
-    )
-    rows = select(index, step.scope or "current", ReplayBuffer())
-    one_hot = classes[rows, None] == np.arange(n_classes)  # which leaves nothing to guess
-    layer = fit(step.name, scores[rows], one_hot, kind="logits").steps[0].fitted
-    assert isinstance(layer, Affine)
-    weight = np.eye(n_classes) * layer.scale + (0 if layer.matrix is None else layer.matrix)
-    return weight, np.zeros(n_classes) + (0 if layer.bias is None else layer.bias)
+    _as_layer(fit_chain(method, rows).steps, 4)
+
+
+def validation_rows(
+    logits: Floats,
+    *,
+    labels: Ints,
+    sample_ids: Ints,
+    origin: Ints,
+    kept: Mask,
+    class_names: Sequence[str],
+    class_origin: Ints,
+    counts: Floats,
+    prior: str,
+) -> FitRows:
+    """All of a state's validation rows, as `calib apply` would find them in the run's file."""
+    model = ModelOutput("logits", class_names)
+    dataset = Dataset.of_arrays({Split.VAL: Arrays(labels, logits)}, model, class_origin, counts)
+    index = RowIndex.of(dataset.index.state, dataset.index.split, sample_ids, origin, labels, kept)
+    dataset = replace(dataset, index=index, footer=replace(dataset.footer, prior=prior))
+    inventory = replace(Inventory.of(dataset), has_memory=True, keeps_no_validation=False)
+    return FitRows(dataset, dataset.states[0], inventory)
+
+
+def fit_layer(method: Method, rows: FitRows) -> tuple[Vector, Vector]:
+    """W, (K, K), and b, (K,)."""
+    calibration = fit_chain(method, rows)
+    for warning in calibration.warnings.values():
+        warn(warning)
+    return _as_layer(calibration.steps, len(rows.classes))
+
+
+def _as_layer(steps: Sequence[FittedStep], n_classes: int) -> tuple[Vector, Vector]:
+    weight, bias = np.eye(n_classes), np.zeros(n_classes)
+    for position, step in enumerate(steps):
+        fitted = step.fitted
+        if not isinstance(fitted, Affine) or type(fitted).scores is not Affine.scores or fitted.n_features:
+            raise InputError(f"--calibrate fits a layer W z + b, and {step.name} is not one. {_OFFLINE}")
+        if position and not fitted.ignores_row_offset:  # a later step is fitted on log-probabilities
+            raise InputError(f"--calibrate fits a layer W z + b, so {step.name} can only be the first step.")
+        own = np.eye(n_classes) * fitted.scale + (0 if fitted.matrix is None else fitted.matrix)
+        weight, bias = own @ weight, own @ bias + (0 if fitted.bias is None else fitted.bias)
+    return weight, bias

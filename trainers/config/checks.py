@@ -14,7 +14,7 @@ from ..model_files import takes_text
 from ..settings import TCIL, Environment, Settings, is_plugin
 
 FIELD_TYPES: dict[str, Any] = typing.get_type_hints(Settings) | typing.get_type_hints(Environment)
-del FIELD_TYPES["of_learner"]  # a learner's own are given one by one
+del FIELD_TYPES["of_learner"], FIELD_TYPES["of_calibrator"]  # these are given one by one
 
 
 _AT_LEAST = {
@@ -46,13 +46,14 @@ _AT_LEAST = {
     "state_sizes": 1,
     "checkpoint_seconds": 0,
 }
-_POSITIVE = ("lr", "first_lr", "lr_factor", "std")
+_POSITIVE = ("lr", "first_lr", "lr_factor", "calibrator_lr", "std")
 _FRACTIONS = ("val_fraction", "momentum", "blur")
 _OF_STEPS = (
     *("optimizer", "lr", "momentum", "weight_decay", "batch_size", "epochs", "patience", "head", "entropy"),
     *("schedule", "milestones", "lr_factor", "min_lr", "restart_epochs", "plateau_epochs", "decay_by_state"),
     *("first_epochs", "first_lr", "first_milestones"),
 )
+_OF_PAPER_FIT = ("naive", "replay", "derpp", "joint", "ft")  # they have no teacher, and predict by their head
 _TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -141,6 +142,10 @@ def ignored_settings(settings: Settings, *, takes_steps: bool) -> Iterator[tuple
         yield "This run trains no backbone", ("backbone_lr_factor",)
     if takes_steps and settings.schedule != "steps":
         yield "This run's schedule has no steps", ("first_milestones",)
+    if settings.calibrate is None:
+        yield "This run fits no calibrator", ("calibrator_fit", "calibrator_lr")
+    elif not settings.has_paper_fit:
+        yield "This run's calibrator is fitted until it converges", ("calibrator_lr",)
     if settings.domains:
         yield "A run on domains has all classes from the start", ("class_order",)
     if settings.states == 1 or settings.learner == "joint":
@@ -169,13 +174,16 @@ def conflicts(settings: Settings) -> Iterator[str]:
     if settings.val_fraction == 0 and any(readers.values()):
         names = " and ".join(name for name, reads in readers.items() if reads)
         yield f"val_fraction is 0, but {names} cannot work without validation rows; raise it."
-    if settings.calibrate == TCIL:
-        if not (settings.memory or settings.memory_per_class):
-            yield "--calibrate tcil fits on exemplars, and this run keeps none. Use a learner with --memory."
-    elif settings.calibrate is not None:
-        from calib_cli.fitting.in_loop import check_layer
+    if settings.calibrate == TCIL and not (settings.memory or settings.memory_per_class):
+        yield "--calibrate tcil fits on exemplars, and this run keeps none. Use a learner with --memory."
+    if settings.has_paper_fit:
+        yield from _against_paper_fit(settings)
 
-        try:
-            check_layer(settings.calibrate)
-        except InputError as error:
-            yield str(error)
+
+def _against_paper_fit(settings: Settings) -> Iterator[str]:
+    if not re.fullmatch(r"(ts|vs|ms)(\+rc)?", str(settings.calibrate)) or settings.of_calibrator:
+        yield "the paper's fit is of ts, vs or ms, alone or with +rc, and without settings of their own."
+    if settings.learner not in _OF_PAPER_FIT and not is_plugin(settings.learner):
+        yield f"the paper's fit does not suit {settings.learner}. Use one of {', '.join(_OF_PAPER_FIT)}."
+    elif settings.head != "full":
+        yield "the paper's fit reads the logits of all classes from the start. Add --set head=full."

@@ -32,12 +32,13 @@ def resolve(values: Mapping[str, Any], runs: Path = RUNS) -> TrainingJob:
     """
     checks.refuse(checks.url_problems({"out": runs} | {key: values[key] for key in _PLACES if key in values}))
     wants_paper_entropy = values.get("entropy") == "paper"
-    values, own, own_problems = _split_learner_settings(_with_state_sizes(values))
+    values, of_calibrator, method_problems = _split_calibrator_settings(_with_state_sizes(values))
+    values, own, own_problems = _split_learner_settings(values)
     given, problems = checks.convert_all({**values, "entropy": 0} if wants_paper_entropy else values)
     network = given.get("network", Settings.network)
     if network not in NETWORKS.entries and "/" not in network and Path(network).is_dir():
         given["network"] = f"./{network}"  # the slash marks a pretrained one
-    problems += [*own_problems, *_unknown_names(given)]
+    problems += [*method_problems, *own_problems, *_unknown_names(given)]
     if "dataset" not in values:
         problems.append("name the data with --dataset; `--dataset digits` needs no download.")
     checks.refuse(problems)
@@ -45,7 +46,8 @@ def resolve(values: Mapping[str, Any], runs: Path = RUNS) -> TrainingJob:
     given["dataset"], given["data_dir"] = _locate(given["dataset"], given.get("data_dir"))
     place = {f.name: given.pop(f.name) for f in dataclasses.fields(Environment) if f.name in given}
     environment = Environment(**place)
-    editions = _complete(given | {"of_learner": tuple(sorted(own.items()))}, environment)
+    given |= {"of_learner": tuple(sorted(own.items())), "of_calibrator": tuple(sorted(of_calibrator.items()))}
+    editions = _complete(given, environment)
     if wants_paper_entropy:
         editions = {n: dataclasses.replace(s, entropy=_paper_entropy(s)) for n, s in editions.items()}
     job = _as_it_began({n: TrainingJob(settings, environment, runs) for n, settings in editions.items()})
@@ -94,6 +96,25 @@ def as_arguments(values: Mapping[str, Any]) -> list[str]:
         f"{key}={json.dumps(value, ensure_ascii=False, default=str)}" for key, value in values.items()
     )
     return [word for setting in settings for word in ("--set", setting)]
+
+
+def _split_calibrator_settings(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+    """The other settings; those like `vs.ridge` that are not at their default; and what is wrong."""
+    name = values.get("calibrate")
+    if not isinstance(name, str) or name in (TCIL, "none"):
+        return dict(values), {}, []
+    from calib_cli.fitting.in_loop import check_layer, parse_layer
+
+    prefixes = tuple(f"{word}." for word in name.split("+"))
+    own = {key: value for key, value in values.items() if key.startswith(prefixes)}
+    others = {key: value for key, value in values.items() if key not in own}
+    try:
+        method = parse_layer(name, own)
+        check_layer(method)
+    except InputError as error:
+        return others, {}, [str(error)]
+    changed = {f"{s.name}.{key}": value for s in method.steps for key, value in s.changed_settings.items()}
+    return others, {key: changed[key] for key in own.keys() & changed.keys()}, []
 
 
 def _split_learner_settings(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], list[str]]:

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ..arrays import Counts, Ints, no_ids
 from ..networks import Activations, Backbone, Head, Network
-from ..networks.calibration import CalibrationLayer
+from ..networks.calibration import build_layer
 from ..settings import Settings
 from ..stream import TrainingState
 
@@ -46,7 +46,7 @@ class Learner(nn.Module):
             setattr(self, name, value)
         self.n_classes = n_classes
         self.network = Network(backbone, self.build_head(backbone.n_features))
-        self.calibration = CalibrationLayer(settings, n_classes)
+        self.calibration = build_layer(settings, n_classes)
 
     @classmethod
     def setting_types(cls) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _CALIB = ("calib_cli", "calib_trainers")
 
 
 def plugin_digests(settings: Settings) -> dict[str, str]:
-    names = (settings.learner, settings.network, settings.dataset)
+    names = (settings.learner, settings.network, settings.dataset, *(settings.calibrate or "").split("+"))
     return {name: found for name in names if (found := plugin_digest(name))}
 
 

@@ -1,6 +1,7 @@
 """Writing one state's outputs."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from calib_cli.store.recorder import Recorder
 
 from ..arrays import Ints
 from ..catalog import DATASETS
+from ..networks import Activations
 from ..settings import Settings
 from ..stream import Stream, TrainingState
 from .engine import Engine
@@ -39,10 +41,10 @@ def dump_state(
         for split, rows in splits.items():
             for start in range(0, len(rows), _CHUNK_ROWS):
                 ids = rows[start : start + _CHUNK_ROWS]
-                outputs = engine.predict(state, ids)  # every process scores its share
+                outputs = uncalibrated(engine, state, ids)  # every process scores its share
                 if recorder is None:
                     continue
-                logits = learner.calibration(outputs.logits).numpy(force=True)
+                logits = learner.calibration(outputs.logits)[:, : state.n_seen].numpy(force=True)
                 recorder.add(
                     state=state.number,
                     split=split,
@@ -61,14 +63,22 @@ def dump_state(
     return n_right / max(len(tested), 1)
 
 
+def uncalibrated(engine: Engine, state: TrainingState, ids: Ints) -> Activations:
+    """The learner's outputs, with as many logits as its calibration layer reads."""
+    return engine.predict(replace(state, n_seen=engine.learner.calibration.n_inputs(state.n_seen)), ids)
+
+
+def prior_of(settings: Settings) -> str:
+    """The benchmarks have balanced tests, and so has a run that was made imbalanced on purpose."""
+    return "uniform" if settings.dataset in DATASETS.entries or settings.imbalance != "none" else "val"
+
+
 def _recorder(path: Path, run: dict[str, Any], stream: Stream, settings: Settings) -> Recorder:
-    # The benchmarks have balanced tests, and so has a run that was made imbalanced on purpose.
-    has_balanced_test = settings.dataset in DATASETS.entries or settings.imbalance != "none"
     return Recorder(
         path,
         run=run,
         class_names=stream.class_names,
         class_origin=stream.class_origin,
         input_kind="logits",
-        prior="uniform" if has_balanced_test else "val",
+        prior=prior_of(settings),
     )

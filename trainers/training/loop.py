@@ -27,6 +27,7 @@ from ..settings import TCIL, Environment, Settings
 from ..storage.folder import RunFolder
 from ..stream import TrainingState
 from ..weights import Model, save_model
+from .calibrating import refit
 from .checkpoint import (
     Position,
     lost_parts,
@@ -185,7 +186,7 @@ class Loop:
         learner.drawn_counts = np.mean(draws, axis=0).round(3) if draws else None
         learner.end_state(state, engine.score)
         if self.settings.calibrate is not None:
-            self._calibrate(state)
+            self._calibrate(state, trained_on)
         self.world.broadcast(learner)
 
         accuracy = self._store(state, trained_on)
@@ -207,21 +208,13 @@ class Loop:
             self.world.from_writer(lambda: save_model(path, model, names, snapshots))
         return accuracy
 
-    def _calibrate(self, state: TrainingState) -> None:
+    def _calibrate(self, state: TrainingState, trained_on: Ints) -> None:
         if self.settings.calibrate == TCIL:
             temperature, step = tcil_temperature(self.engine, state)
             self.learner.calibration.set_temperature(temperature, state.n_seen)
             self._note(f"T-CIL in state {state.number}: temperature {temperature:.6g}, step {step:.3g}.")
-            return
-        ids = self.stream.rows("val", state.number)
-        self.learner.calibration.refit(
-            state.number,
-            self.engine.predict(state, ids).logits,
-            labels=state.labels[ids],
-            ids=ids,
-            origin=self.stream.origins[ids],
-            kept=np.isin(ids, self.learner.held_out),
-        )
+        else:
+            refit(self.engine, self.stream, state, trained_on)
 
     def _poll(self, total_loss: Tensor) -> None:
         is_due = time.monotonic() - self.saved_at >= self.environment.checkpoint_seconds
