@@ -59,3 +59,18 @@ def test_a_run_keeps_the_settings_that_it_began_with(tmp_path, monkeypatch, case
     # The same settings, chosen since then, are another command's run.
     (folder / "run.json").write_text(json.dumps(manifest | {"presets": 2}))
     assert resolve(values) == today
+
+
+@pytest.mark.parametrize("dataset", ["ilsvrc", "vggface2", "landmarks"])
+@pytest.mark.parametrize("edition", [2, 3])
+def test_only_a_run_that_began_with_shrunk_images_goes_on_with_them(tmp_path, dataset, edition):
+    values = {"dataset": dataset}
+    assert not resolve(values, tmp_path).settings.shrink
+    jobs = {shrink: resolve(values | {"shrink": shrink}, tmp_path) for shrink in (False, True)}
+    for job in jobs.values():
+        job.folder.mkdir()
+        manifest = {"settings": job.settings.as_json(), "data_digest": "", "data_dir": "", "presets": edition}
+        (job.folder / "run.json").write_text(json.dumps(manifest))
+        (job.folder / "checkpoint.pt").touch()
+    assert resolve(values, tmp_path) == jobs[True]
+    assert resolve(values | {"shrink": False}, tmp_path) == jobs[False]

@@ -152,8 +152,7 @@ def _as_it_began(editions: Mapping[int, TrainingJob]) -> TrainingJob:
     if all(job == today for job in editions.values()):
         return today
     for edition, job in editions.items():
-        began = RunFolder(job.folder).edition_of(job.settings)
-        if began is None or began > edition:
+        if RunFolder(job.folder).edition_of(job.settings) != edition:
             continue
         changed = [(key, new) for key, new in vars(today.settings).items() if new != vars(job.settings)[key]]
         if changed:

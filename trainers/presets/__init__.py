@@ -8,8 +8,8 @@ from typing import Any
 
 from calib_cli.errors import unknown
 
-# A run records this. Raise it when a preset gains a key, and list that key in the file's [since].
-EDITION = 3
+# A run records this. Raise it when a preset gains or loses a key, and list that key in [since] or [until].
+EDITION = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Preset:
     by_learner: dict[str, dict[str, Any]]
     paper_entropy: dict[str, float]  # by learner
     since: dict[str, int]  # SECTION.KEY -> the edition that added it
+    until: dict[str, int]  # SECTION.KEY -> the last edition that has it
 
     def values(
         self, dataset: str, learner: str, edition: int = EDITION, *, own_data: bool = False
@@ -36,7 +37,7 @@ class Preset:
             key: value
             for name, section in sections
             for key, value in section.items()
-            if self.since.get(f"{name}.{key}", 1) <= edition
+            if self.since.get(f"{name}.{key}", 1) <= edition <= self.until.get(f"{name}.{key}", EDITION)
         }
 
 
@@ -60,6 +61,7 @@ def load(name: str) -> Preset:
         by_learner=table.get("learner", {}),
         paper_entropy=table.get("paper_entropy", {}),
         since=table.get("since", {}),
+        until=table.get("until", {}),
     )
 
 
