@@ -73,11 +73,13 @@ def validation_rows(
     counts: Floats,
     prior: str,
 ) -> FitRows:
-    """All of a state's validation rows, as `calib apply` would find them in the run's file."""
-    model = ModelOutput("logits", class_names)
-    dataset = Dataset.of_arrays({Split.VAL: Arrays(labels, logits)}, model, class_origin, counts)
+    """All of a state's validation rows, as `calib apply` would find them. The classes are the whole run's."""
+    seen = slice(logits.shape[1])
+    model = ModelOutput("logits", class_names[seen])
+    dataset = Dataset.of_arrays({Split.VAL: Arrays(labels, logits)}, model, class_origin[seen], counts)
     index = RowIndex.of(dataset.index.state, dataset.index.split, sample_ids, origin, labels, kept)
-    dataset = replace(dataset, index=index, footer=replace(dataset.footer, prior=prior))
+    footer = replace(dataset.footer, prior=prior)
+    dataset = replace(dataset, index=index, footer=footer, class_origin=class_origin)
     inventory = replace(Inventory.of(dataset), has_memory=True, keeps_no_validation=False)
     return FitRows(dataset, dataset.states[0], inventory)
 

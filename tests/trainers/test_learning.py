@@ -111,10 +111,10 @@ def test_entropy_regularisation_lowers_confidence(train):
     assert confidence(1) < confidence(0) - 0.1
 
 
-@pytest.mark.parametrize("method", ["ts", "vs+rc", "ms+mem"])
+@pytest.mark.parametrize("method", ["ts", "vs+rc --set vs.ridge=30", "ms+mem", "th+ts+rc", "bic"])
 def test_a_dropped_layer_is_what_apply_would_have_fitted(train, calib, method):
-    offline = calib("apply", "-m", method, train(*TINY).paths[0])
-    in_loop = train(*TINY, "--calibrate", method, "--no-keep-calibrator")
+    offline = calib("apply", "-m", *method.split(), train(*TINY).paths[0])
+    in_loop = train(*TINY, "--calibrate", *method.split(), "--no-keep-calibrator")
     stored = [np.stack(rows_of(outcome).query("state == 2").logits) for outcome in (in_loop, offline)]
     np.testing.assert_allclose(np.exp(log_softmax(stored[0], axis=1)), np.exp(stored[1]), atol=1e-3)
 

@@ -72,6 +72,7 @@ def test_a_kill_while_a_part_is_half_written(train, tmp_path):
     [
         (signal.SIGINT, 130, ("--network", "mlp", "--calibrate", "vs+rc", "--entropy", 0.1)),
         (signal.SIGTERM, 143, ("--set", "optimizer=adamw", "--set", "patience=1", "--set", "crop=pad")),
+        (signal.SIGTERM, 143, ("--calibrate", "ms", "--set", "calibrator_fit=paper", "--set", "head=full")),
     ],
 )
 def test_a_signal_stops_at_the_next_step_and_loses_none(train, tmp_path, number, code, settings):

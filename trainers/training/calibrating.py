@@ -27,8 +27,8 @@ def refit(engine: Engine, stream: Stream, state: TrainingState, trained_on: Ints
         sample_ids=ids,
         origin=stream.origins[ids],
         kept=np.isin(ids, learner.held_out),
-        class_names=stream.class_names[: state.n_seen],
-        class_origin=stream.class_origin[: state.n_seen],
+        class_names=stream.class_names,
+        class_origin=stream.class_origin,
         counts=learner.class_counts(state, trained_on).astype(np.float64),
         prior=prior_of(settings),
     )

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from calib_cli.errors import InputError
+from calib_cli.fitting.method import parse_method
 from calib_cli.notices import counted, note, warn
 
 from ..catalog import DATASETS, LEARNERS, NETWORKS
@@ -149,6 +150,13 @@ def _readable(stream: Stream, loader: Loader, *, skip: bool) -> Stream:
 
 
 def _check_states(stream: Stream, job: TrainingJob) -> None:
+    method = job.settings.calibrate
+    if method and method != TCIL and not stream.class_origin.any():
+        for step in parse_method(method).steps:
+            if step.calibrator.needs.old_and_new:
+                raise InputError(
+                    f"{step.name} needs old and new classes, but all arrive together. Use --calibrate ts."
+                )
     for state in stream.states:
         needs = {"training": state.train, "test": stream.rows("test", state.number)}
         if job.settings.calibrate is not None:
