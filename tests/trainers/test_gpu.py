@@ -130,3 +130,8 @@ def test_a_full_device_is_explained(train):
 def test_compiled_streaming_and_calibrated(train):
     extras = ("--compile", "--set", "crop=resized", "--set", "patience=3", "--calibrate", "vs+rc")
     assert final_accuracy(train(*TINY, "--epochs", 10, *extras, *ON_DEVICE)) > 0.4
+
+
+def test_the_papers_fit_runs_on_the_device(train):
+    fit = ("--calibrate", "vs+rc", "--set", "calibrator_fit=paper", "--set", "head=full")
+    assert final_accuracy(train(*TINY, "--epochs", 10, *fit, *ON_DEVICE)) > 0.4
