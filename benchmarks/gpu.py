@@ -99,7 +99,6 @@ def main(device: str, folder: Path) -> None:
         "memory": 4 * per_class,
         "device": device,
         "out": folder / "run",
-        "shrink": True,  # as for ILSVRC
         "cache_dir": folder / "cache",
     }
     rates = _timed_run(values, root, n_steps)
@@ -107,7 +106,7 @@ def main(device: str, folder: Path) -> None:
     print(f"\n{name}, {usable_cores()} cores, Python {platform.python_version()}, torch {torch.__version__}")
     labels = {
         "resident": "The step alone, on a batch that is on the device",
-        "first": "calib train: a state's first epoch, which makes the shrunk copies",
+        "first": "calib train: a state's first epoch, which decodes its images",
         "later": "calib train: each later epoch, its validation included",
         "epochs": f"calib train: {_EPOCHS} epochs, worked out from those two",
         "folder": "The same step, fed by torchvision's ImageFolder",

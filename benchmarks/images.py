@@ -1,7 +1,6 @@
 """Images a second through the ILSVRC input pipeline, beside torchvision's ImageFolder."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -13,19 +12,17 @@ from calib_cli.machine import thread_count
 from calib_trainers.config import resolve
 from calib_trainers.feed.loader import ImageRequest, Loader
 from calib_trainers.storage.caches import ShrunkCopies
-from calib_trainers.training.plan import make_plan
+from calib_trainers.training.plan import Plan, make_plan
 
 from .measuring import print_table
 from .photographs import image_folder, write_photographs
 
 _BATCH, _BATCHES, _EPOCHS = 64, 24, 25
 _VIEWS = {
-    "making": "training, an epoch that makes the copies",
-    "reading": "training, an epoch that reads the copies",
-    "kept": "training, an epoch from memory",
-    "first run": f"training, {_EPOCHS} epochs of the first run",
-    "later run": f"training, {_EPOCHS} epochs of a later run",
-    "scoring": "evaluation, from the copies",
+    "first": "training, a state's first epoch",
+    "kept": "training, a later epoch, from memory",
+    "epochs": f"training, {_EPOCHS} epochs",
+    "scoring": "evaluation",
 }
 
 
@@ -34,36 +31,44 @@ def _rate(batches: Iterable[object]) -> float:
     return _BATCH * sum(1 for _ in batches) / (perf_counter() - start)
 
 
-def _rows(root: Path, workers: int) -> Iterator[list[str]]:
-    """The best of three epochs each, in turns. calib's are bytes, which the device mirrors and normalises."""
-    values = {"preset": "aggarwal", "shrink": True, "states": 1, "imbalance": "none", "batch_size": _BATCH}
-    job = resolve(values | {"dataset": str(root)})
-    plan = make_plan(job, workers)
+def _rates(plan: Plan, workers: int, folder: Path) -> dict[str, float]:
+    """Of bytes, which the device mirrors and normalises. The first epoch makes any shrunk copies."""
     ids = np.concatenate([plan.stream.rows("train"), plan.stream.rows("val")])
     steps = np.split(np.random.default_rng(0).permutation(ids), _BATCHES)
     training, scoring = list(map(ImageRequest, steps, range(_BATCHES))), list(map(ImageRequest, steps))
-    peers = {mode: image_folder(root, job.settings, workers, training=mode) for mode in (True, False)}
-    ours, theirs = defaultdict(float), defaultdict(float)
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        images = (
+            ShrunkCopies(plan.inputs, plan.geometry, Path(cache)) if plan.geometry.shrinks else plan.inputs
+        )
+        with closing(Loader(images, plan.geometry, workers, cache_bytes=2 << 30)) as loader:
+            first, kept, scored = (_rate(loader.load(each)) for each in (training, training, scoring))
+    epochs = _EPOCHS / (1 / first + (_EPOCHS - 1) / kept)
+    return {"first": first, "kept": kept, "epochs": epochs, "scoring": scored}
+
+
+def _rows(root: Path, workers: int) -> Iterator[list[str]]:
+    """The best of three turns."""
+    values = {
+        "dataset": str(root),
+        "preset": "aggarwal",
+        "states": 1,
+        "imbalance": "none",
+        "batch_size": _BATCH,
+    }
+    jobs = [resolve(values | {"shrink": shrink}) for shrink in (False, True)]
+    plans = [make_plan(job, workers) for job in jobs]
+    peers = [image_folder(root, jobs[0].settings, workers, training=mode) for mode in (True, False)]
+    turns = []
     for _ in range(3):
-        with tempfile.TemporaryDirectory(dir=root.parent) as cache:
-            copies = ShrunkCopies(plan.inputs, plan.geometry, Path(cache))
-            with closing(Loader(copies, plan.geometry, workers, cache_bytes=2 << 30)) as loader:
-                for view in ("making", "reading", "kept", "scoring"):
-                    if view == "reading":
-                        loader.forget()
-                    ours[view] = max(
-                        ours[view], _rate(loader.load(scoring if view == "scoring" else training))
-                    )
-        for mode, peer in peers.items():
-            theirs[mode] = max(theirs[mode], _rate(peer))
-    for view, first in (("first run", "making"), ("later run", "reading")):
-        ours[view] = _EPOCHS / (1 / ours[first] + (_EPOCHS - 1) / ours["kept"])
+        ours = [_rates(plan, workers, root.parent) for plan in plans]
+        training, scoring = map(_rate, peers)
+        turns.append([*ours, dict.fromkeys(_VIEWS, training) | {"scoring": scoring}])
     for view, label in _VIEWS.items():
-        peer_rate = theirs[view != "scoring"]
-        yield [label, f"{ours[view]:,.0f}", f"{peer_rate:,.0f}", f"{ours[view] / peer_rate:.1f}x"]
+        *own, peer = (max(rates[view] for rates in side) for side in zip(*turns, strict=True))
+        yield [label, *(f"{rate:,.0f} ({rate / peer:.1f}x)" for rate in own), f"{peer:,.0f}"]
 
 
 def run(folder: Path) -> None:
     root = write_photographs(folder / "photographs", 2, _BATCH * _BATCHES // 2)
-    header = ["View", "calib", "ImageFolder", "Speed-up"]
+    header = ["View", "calib", "calib, `shrink = true`", "ImageFolder"]
     print_table("Images a second at 224 pixels", header, _rows(root, thread_count()))

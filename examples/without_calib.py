@@ -6,7 +6,8 @@ This covers the kinds of step `affine`, `structured` and `hierarchical`, which m
   `1 / (1 + exp(-slope[k] * z[:, k] - intercept[k]))`. Each row is then divided by its sum. With two classes
   there is one map, of `z[:, 1] - z[:, 0]`, which gives the probability of class 1.
 - `groups` gives a row of group g `z + scales[g] * maximum(z, -80) + offsets[g]`. The last g is for any other.
-- Those of `ets`, `dirichlet`, `beta` and `il2m` follow their formulas in docs/methods.md.
+- `mixture`, `dirichlet`, `beta` and `rectified` are the `scores` of ensemble.py, dirichlet.py, beta.py and
+  dual_memory.py in calib_cli/calibrators.
 """
 
 import json
