@@ -10,6 +10,12 @@ from types import SimpleNamespace
 
 from .notices import printable
 
+_GREEK = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ϵepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu µmu νnu ξxi "  # noqa: RUF001
+    "πpi ρrho σsigma τtau υupsilon φvarphi ϕphi χchi ψpsi ωomega "  # noqa: RUF001
+    "ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega"
+)
+_SIGNS = "±pm ≤leq ≥geq ≠neq ≈approx ×times ·cdot ∞infty ↑uparrow ↓downarrow →rightarrow ℓell …ldots"  # noqa: RUF001
 _LATEX = {
     **{character: "\\" + character for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # after \\ they would be its arguments
@@ -21,7 +27,16 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "±": r"$\pm$",
+    **{entry[0]: f"$\\{entry[1:]}$" for entry in f"{_GREEK} {_SIGNS}".split()},
+    "\u2013": r"\textendash{}",
+    "\u2014": r"\textemdash{}",
+    "\u2212": "$-$",
+    "\u00a0": "~",
+    "\u2018": "{`}",
+    "\u2019": "{'}",
+    "\u201c": "{``}",
+    "\u201d": "{''}",
+    "\u00b2": "$^2$",
     "†": r"$^\dagger$",
     **dict(zip("ßøØæÆłŁ", (rf"\{name}{{}}" for name in ("ss", "o", "O", "ae", "AE", "l", "L")), strict=True)),
 }

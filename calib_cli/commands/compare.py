@@ -92,6 +92,6 @@ def compare(
         renaming.check()
         print_records(rows, shown.format)
     else:
-        tables = [renaming.table(comparison_table(outcome)) for outcome in outcomes]
+        tables = [renaming.table(comparison_table(one, names_sides=bool(shown.caption))) for one in outcomes]
         renaming.check()
         print_tables(tables, shown)

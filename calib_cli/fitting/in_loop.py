@@ -1,5 +1,6 @@
 """Fitting the layer W z + b that a trainer keeps between states, as Li et al. do."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -37,6 +38,11 @@ def parse_layer(name: str, settings: Mapping[str, Any]) -> Method:
             raise InputError(
                 f"--calibrate fits on the logits of validation rows, and {step.name} reads features or "
                 f"train rows. {_OFFLINE}"
+            )
+        if step.suffix is None and step.scope in ("mem", "rc"):  # reports learn of old rows from the name
+            raise InputError(
+                f"{step.name} reads old validation rows, so say which: --calibrate {name}+mem for those in "
+                f"the memory, or {name}+rc for a replay buffer beyond it."
             )
     return method
 
@@ -88,7 +94,7 @@ def fit_layer(method: Method, rows: FitRows) -> tuple[Vector, Vector]:
     """W, (K, K), and b, (K,)."""
     calibration = fit_chain(method, rows)
     for warning in calibration.warnings.values():
-        warn(warning)
+        warn(re.sub(r" (\+rc with )?--rc-fraction.*", "", warning))  # advice on a flag that training lacks
     return _as_layer(calibration.steps, len(rows.classes))
 
 

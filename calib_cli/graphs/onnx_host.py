@@ -90,7 +90,8 @@ class Host:
             if len(fitting) != 1:
                 raise InputError(
                     f"{'several' if fitting else 'none'} of its outputs ({some(outputs)}) could be the "
-                    f"scores of {n_classes} classes. Name the tensor with --logits NAME."
+                    f"scores of {n_classes} classes. Name the tensor with --logits NAME, or join any task "
+                    "heads in the model."
                 )
             name = fitting[0]
         name = self._unzipped(name)

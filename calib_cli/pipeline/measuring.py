@@ -144,6 +144,8 @@ class Measurement:
         if (in_loop := str(self.job.run.get("calibrate")).rpartition("+")[2]) in ("rc", "mem"):
             scope: Scope = "rc" if in_loop == "rc" else "mem"
             read = select(state.index, scope, ReplayBuffer())
+            if self.job.run.get("calibrator_fit") == "paper":  # whose buffer keeps all of the first state
+                read = read | ((state.index.split == Split.VAL) & (state.index.origin == 0))
             old_rows = max(old_rows, int(np.count_nonzero(read & is_old(state.index))))
             scopes.append(scope)
         if not old_rows or "rc" not in scopes or not self.job.inventory.has_memory:

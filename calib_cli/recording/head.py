@@ -31,6 +31,11 @@ class HeadInput:
         logits = output.get("logits") if isinstance(output, Mapping) else output
         self._calls.append(_Call(layer, given, logits) if is_a_vector else None)
 
+    def starts_with_features(self, outputs: Sequence[Any]) -> bool:
+        """Whether a layer made a later one of `outputs` from the first, in the last forward pass."""
+        made = [call.output for call in self._calls if call and outputs and call.input is outputs[0]]
+        return any(output is later for output in made for later in outputs[1:])
+
     def are_heads(self, outputs: Sequence[Any]) -> bool:
         """Whether a layer made each of `outputs` in the last forward pass, and all from the same input."""
         calls, self._calls = self._calls, []

@@ -64,6 +64,7 @@ def record(
         nullcontext(target) if isinstance(target, Recorder) else Recorder(target, run=run, class_names=names)
     )
     with opened as recorder, evaluating(model, features) as head, evaluating(model, takes_hooks) as layers:
+        last_head, highest = 0, -1  # the first column of the one, and the label
         for split, loader in loaders.items():
             for batch in _batches(loader):
                 with concerning(recorder.path):
@@ -71,6 +72,15 @@ def record(
                     output = _output(inner, _moved(inputs, device))
                     scores = _scores(output, about.get("labels", ()), head, layers)
                 recorder.add(state=state, split=split, **scores, **{"kept": split == "train"} | about)
+                if isinstance(heads := _logits(output), list) and _is_whole(about.get("labels")):
+                    last_head = sum(each.shape[1] for each in heads[:-1])
+                    highest = max([highest, *about["labels"].tolist()])
+        if 0 <= highest < last_head:
+            raise InputError(
+                f"{recorder.path}: the model returns a list of heads, and no label falls in the last, which "
+                "may be an auxiliary one. Wrap it in a module that returns the logits alone, or "
+                "torch.cat(heads, dim=1). Labels must number the classes of all tasks together."
+            )
 
 
 def _configured_names(model: Any) -> list[str] | None:
@@ -83,8 +93,19 @@ def _batches(loaders: Iterable[Any]) -> Iterator[Any]:
     """Of one loader, or of a list with one for each task."""
     from torch.utils.data import DataLoader
 
-    for item in loaders:
-        yield from item if isinstance(item, DataLoader) else [item]
+    for item in [loaders] if isinstance(loaders, DataLoader) else loaders:
+        yield from _unshuffled(item) if isinstance(item, DataLoader) else [item]
+
+
+def _unshuffled(loader: Any) -> Any:
+    """A row's number is its id, and so must mean the same example in every state and run."""
+    from torch.utils.data import DataLoader, RandomSampler
+
+    is_shuffled = type(loader.sampler) is RandomSampler and len(loader.sampler) == len(loader.dataset)
+    if type(loader) is not DataLoader or not is_shuffled:
+        return loader
+    same = ("batch_size", "collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
+    return DataLoader(loader.dataset, **{name: getattr(loader, name) for name in same})
 
 
 def _unpacked(batch: Any) -> tuple[Any, dict[str, Any]]:
@@ -170,6 +191,11 @@ def _scores(output: Any, labels: Any, head: HeadInput | None, layers: HeadInput 
 
     logits = _logits(output)
     parts = logits if isinstance(logits, list) else output if type(output) is tuple else ()
+    if layers is not None and layers.starts_with_features(parts):
+        raise InputError(
+            "the model's first output is the input of the layer that makes another, as in (features, "
+            "logits). Wrap it in a module that returns the logits first."
+        )
     are_heads = layers is not None and layers.are_heads(parts)
     returned = output.get("features") if isinstance(output, Mapping) else None
     if isinstance(logits, list):

@@ -7,7 +7,7 @@ from ..notices import counted, some
 from ..results.comparison import Comparison
 from ..results.result import Estimate, method_labels
 from .records import Record, finite
-from .tables.model import Column, Quantity, ResultTable, Row, TableCell, caption, legend
+from .tables.model import MARK, Column, Quantity, ResultTable, Row, TableCell, caption, legend
 
 _LEAST_P = 0.001  # just above the least that the bootstrap's resamples can give
 
@@ -47,8 +47,11 @@ def comparison_records(comparison: Comparison) -> list[Record]:
     return rows
 
 
-def comparison_table(comparison: Comparison) -> ResultTable:
-    """With seeds it leads with their test, since that over examples takes the trained models as given."""
+def comparison_table(comparison: Comparison, *, names_sides: bool = False) -> ResultTable:
+    """With seeds it leads with their test, since that over examples takes the trained models as given.
+
+    `names_sides` says in the headings what A and B are, for a table that will lose its title.
+    """
     tests = _tests(comparison)
     rows = []
     for found in comparison.differences:
@@ -69,10 +72,21 @@ def comparison_table(comparison: Comparison) -> ResultTable:
     return ResultTable(
         title=_title(comparison),
         stub=("metric",),
-        columns=[Column(name) for name in ("A", "B", "B - A", *tests)],
+        columns=[Column(name) for name in (*(_sides(comparison) if names_sides else "AB"), "B - A", *tests)],
         rows=rows,
         caption=" ".join(filter(None, [caption(pair, keys), legend(keys), *tests.values()])),
     )
+
+
+def _sides(comparison: Comparison) -> list[str]:
+    """By their learners and methods as far as those differ, or else by their files."""
+    sides = comparison.a, comparison.b
+    pairs = [[side.setup.model for side in sides], method_labels([side.results[0] for side in sides])]
+    pairs = [pair for pair in pairs if pair[0] != pair[1]] or [[side.results[0].file for side in sides]]
+    return [
+        f"{letter}: {', '.join(filter(None, words))}{MARK * side.beyond_budget}"
+        for letter, side, *words in zip("AB", sides, *pairs, strict=True)
+    ]
 
 
 def _title(comparison: Comparison) -> str:
@@ -99,10 +113,12 @@ def _tests(comparison: Comparison) -> dict[str, str]:
             if comparison.is_paired
             else f"Welch's t-test on {n_a} and {n_b} seeds"
         )
-        return {
-            "p, seeds": f"Brackets hold {LEVEL:.0%} intervals from {test}.",
-            "p, examples": "The p-value over examples is from a bootstrap, and ignores the luck of training.",
-        }
+        tests = {"p, seeds": f"Brackets hold {LEVEL:.0%} intervals from {test}."}
+        if any(found.p_value is not None for found in comparison.differences):
+            tests["p, examples"] = (
+                "The p-value over examples is from a bootstrap, and ignores the luck of training."
+            )
+        return tests
     tests = {"p": f"The {LEVEL:.0%} intervals and p are from a bootstrap over the test examples."}
     if any(found.over_states for found in comparison.differences):
         tests["p, paper"] = (

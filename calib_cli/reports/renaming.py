@@ -14,9 +14,9 @@ from .tables.model import MARK, Column, ResultTable, capitalised
 if TYPE_CHECKING:
     from .plots.model import Axis, Chart
 
-# A method, learner or data set is found within any text, but ts is not in ts+rc. Any other label, such as
-# "rows", may be a word of a sentence too, and so must stand alone.
-_AS_WORDS = rf"(?<![^\s(]){{}}(?=$|[\s,;){MARK}]|[.:](?:\s|$)|\+HR\b)"
+# A method, learner or data set is found within any text, and a step within its chain. Any other label, such
+# as "rows", may be a word of a sentence too, and so must stand alone.
+_AS_WORDS = rf"(?:(?<![^\s(+])|(?<=loop:)){{}}(?=$|[\s,;)+{MARK}]|[.:](?:\s|$))"
 _ALONE = rf"(?:^|(?<=[,:] )){{}}(?=$|[,:] | \(|{MARK})"
 _NAMING_KEYS = ("method", "method_a", "method_b", "learner", "variant", "dataset", "group")
 
@@ -97,7 +97,8 @@ class Renaming:
 def _subjects(series: Series) -> list[str]:
     setup, first = series.setup, series.results[0]
     learners = [setup.model, setup.learner, setup.learner.removesuffix("+HR"), setup.variant]
-    return [series.method, first.method, *learners, setup.dataset, setup.group]
+    steps = [*first.method.split("+"), *str(first.run.get("calibrate") or "").split("+")]
+    return [series.method, first.method, *steps, *learners, setup.dataset, setup.group]
 
 
 def _pair(text: str, subjects: set[str]) -> tuple[str, str]:

@@ -92,7 +92,7 @@ def _by_group(side: Sequence[Result]) -> dict[str | None, Series]:
         if len(series) > 1:
             raise InputError(
                 f"the runs of one side must differ only in their seed, but these differ in more:"
-                f"{_listing(series)}\nName the files of each side, or keep each in a folder of its own."
+                f"{_listing(series)}\nKeep each side in a folder of its own, and name the two."
             )
     return {group: series[0] for group, series in groups.items()}
 

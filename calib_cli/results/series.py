@@ -83,9 +83,9 @@ class Series:
         return Draws.mean(parts) if parts else None
 
     @property
-    def old_rows(self) -> int | None:
-        """The most that any state's fit used. A run does not record those of its fits in the loop."""
-        return None if self.results[0].run.get("calibrate") else max(r.old_rows for r in self.results)
+    def old_rows(self) -> int:
+        """The most that any state's fit used."""
+        return max(r.old_rows for r in self.results)
 
     @property
     def beyond_budget(self) -> bool:

@@ -149,6 +149,8 @@ def test_task_heads_are_joined(path, wrap):
     [
         (lambda heads, _: tuple(heads), "task heads as a list"),
         (lambda heads, features: [heads[0], features], "not plainly task heads"),
+        (lambda heads, features: (features, heads[0]), "returns the logits first"),
+        (lambda heads, _: [*heads, heads[0]], "may be an auxiliary one"),
         (lambda heads, _: dict(enumerate(heads)), "under the key 'logits'"),
     ],
 )
@@ -385,3 +387,9 @@ def test_the_plugin_records_what_avalanche_evaluates_and_changes_nothing(path, n
     )
     assert calib.report(path, ["raw"], per_state=True).accuracy.iloc[-1] == pytest.approx(accuracy)
     assert pd.read_parquet(path).query("state == 1").kept.any() == (name != "Naive")
+
+
+def test_a_shuffling_loader_is_recorded_whole_and_in_order(path):
+    model = Network()
+    calib.record(path, model, test=DataLoader(LOADER.dataset, 16, shuffle=True, drop_last=True))
+    assert_recorded(pd.read_parquet(path), model)

@@ -23,7 +23,7 @@ def test_renaming_changes_labels_and_nothing_else(calib, run, ours):
     new = renaming("ideas:KD=Ours (T=2)", "ts=raw", "raw=ts", "toy=Toy", "last_accuracy=Last", "method=Fix")
     ((title, (header, *rows)),) = markdown_tables(calib, *flags, *new)
     assert (title, header) == ("Results: Toy, soft imbalance, memory 20", ["learner", "Fix", "Last", "ECE"])
-    assert [row[:2] for row in rows[3:]] == [["Ours (T=2)", "ts"], ["", "raw"], ["", "ts+rc"]]
+    assert [row[:2] for row in rows[3:]] == [["Ours (T=2)", "ts"], ["", "raw"], ["", "raw+rc"]]
     assert [row[2:] for row in rows] == [row[2:] for row in before[1:]]
 
 
@@ -84,7 +84,8 @@ def test_a_caption_leaves_only_what_explains_a_mark(calib, run, tmp_path):
     assert "\\caption{Mine?}\n" in outcome.out
     assert [note[:17] for note in re.findall(r"\\raggedright (.*)", outcome.out)] == [r"$^\dagger$ Fitted"]
     assert "also differ in lr" in outcome.err
-    assert "\\caption{Mine?}\n" in calib("compare", run, "-m", "raw,th", *flags[4:]).out
+    compared = calib("compare", run, "-m", "raw,th", *flags[4:], "--rename", "th=Ours").out
+    assert ("\\caption{Mine?}\n" in compared, "A: raw & B: Ours" in compared) == (True, True)
 
 
 @pytest.mark.parametrize("flags", [["--tables"], ["--rows", "learner"], ["--tables", "--format", "csv"]])

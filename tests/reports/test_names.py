@@ -79,6 +79,7 @@ def test_csv(calib, hostile, tmp_path, flags):
         ("50%_a&b", r"50\%\_a\&b", r"50%\_a&amp;b"),
         ("$x$", r"\$x\$", r"\$x\$"),
         ("a|b\nc", r"a\textbar{}b\textbackslash{}nc", r"a\|b\\nc"),
+        ("λ≥1\u20134", r"$\lambda$$\geq$1\textendash{}4", "λ≥1\u20134"),
         ("é猫--", r"\'{e}(U+732B)-{}-", "é猫--"),
     ],
 )

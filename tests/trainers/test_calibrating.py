@@ -6,6 +6,7 @@ import torch
 from sklearn.datasets import load_digits
 from torch.nn import functional
 
+import calib_cli
 from calib_trainers.networks.calibration import PaperLayer
 from calib_trainers.weights import load_model
 
@@ -45,6 +46,7 @@ def test_a_users_method_takes_settings_and_must_be_linear(train, tmp_path, monke
     settings = load_model(run.paths[0].parent / "weights/state-000.pt").learner.settings
     assert settings.of_calibrator == (("in_the_loop:Times.factor", 3),)
     assert_refused(train(*TINY, "--calibrate", "in_the_loop:Cube"), "Cube is not one")
+    assert_refused(train(*TINY, "--calibrate", "bic"), "bic+mem", "bic+rc")
 
 
 def test_the_papers_matrix_starts_from_ones_and_takes_100_short_steps(train):
@@ -73,9 +75,10 @@ def test_the_papers_layer_is_trained_between_its_fits_on_the_authors_buffer(trai
         sizes.append(np.bincount(labels // 2, minlength=3))
 
     monkeypatch.setattr(PaperLayer, "fit", noting)
-    rows = rows_of(train(*PAPER, "--calibrate", "ts+rc")).query("state == 2 and split == 'val'")
+    rows = rows_of(run := train(*PAPER, "--calibrate", "ts+rc")).query("state == 2 and split == 'val'")
     assert before[0] == 1
     assert before[1] != after[0]
+    assert calib_cli.report(run.paths[0]).old_rows[0] == sizes[2][:2].sum()
     assert sizes[2] == pytest.approx(np.bincount(rows.origin) * [1, 0.4, 0.4], abs=1)
 
 
@@ -88,6 +91,6 @@ def test_a_saved_model_with_the_papers_matrix_gives_the_stored_logits(train):
 
 
 def test_a_method_for_new_classes_is_refused_before_a_joint_run_trains(train):
-    outcome = train(*TINY, "--learner", "joint", "--calibrate", "bic")
+    outcome = train(*TINY, "--learner", "joint", "--calibrate", "bic+mem")
     assert_refused(outcome, "old and new classes")
     assert "Training" not in outcome.err

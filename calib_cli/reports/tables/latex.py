@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from ...escaping import latex_text
-from ...notices import printable
+from ...notices import printable, some, warn
 from .model import ResultTable, Row, TableCell
 
 # Lengths are in points. The article class has 345 by 550, and ACL's columns of 219 are the narrowest in use.
@@ -77,6 +77,8 @@ def to_latex(tables: Sequence[ResultTable], label: str | None = None, inches: fl
         floats += _floats(table, key if taken[key] == 1 else f"{key}:{taken[key]}", page)
     for position in range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE):
         floats[position] = "\\clearpage\n" + floats[position]
+    if lacking := list(dict.fromkeys(re.findall(r"\(U\+\w+\)", "".join(floats)))):
+        warn(f"plain pdflatex lacks some characters, which stand as {some(lacking)}. Edit those.")
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
 
 
@@ -156,7 +158,11 @@ def _height(table: ResultTable, style: _Style) -> float:
 
 def _digits(text: str) -> float:
     """The width of `text`, in digits. A character that pdflatex lacks is spelt out, as in (U+732B)."""
-    return sum(_SHARES.get(c, 1 if ord(c) < 0x180 or c == "†" else 10) for c in printable(text))
+    return sum(_SHARES.get(c, 1 if ord(c) < 0x180 else _sign_width(c)) for c in printable(text))
+
+
+def _sign_width(character: str) -> float:
+    return 10 if latex_text(character).startswith("(U+") else 1 if character == "†" else 1.5
 
 
 def _heading(table: ResultTable, column: int) -> list[str]:

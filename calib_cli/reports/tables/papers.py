@@ -98,8 +98,6 @@ def _table(series: Sequence[Series], key: str, figures: Sequence[Figure]) -> Res
         for entry, cell in zip(rivals, ranked, strict=True):
             cells[entry.row, entry.column] = replace(cell, mark=MARK * entry.beyond_budget)
     rows, columns = _arranged(setup.paper, entries)
-    if key == OLD_ROWS and any(one.old_rows is None for one in series):
-        legend.append("A run does not record those of its fits in the loop.")
     estimates = [entry.estimate for entry in entries if entry.estimate is not None]
     if any(estimate.sd is not None for estimate in estimates):
         legend.append("Mean ± standard deviation (seeds).")
