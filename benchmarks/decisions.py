@@ -41,18 +41,18 @@ def sets(path: Path) -> Iterator[dict]:
     """A row for each state after the first."""
     file = Dataset.open(path)
     for state in file.states[1:]:
-        # The usual recipe: one cut, from the validation rows that came with the state.
-        val, labels, _ = rows_of(file, state, state.rows[select(state.index, "current", ReplayBuffer())])
         test, truth, _ = rows_of(file, state, state.rows_of(Split.TEST))
-        members = calib.fit("raw", val, labels, coverage=LEVEL).decide(test)["prediction_set"]
-        hits, is_new = members[np.arange(len(truth)), truth], state.is_new[truth]
-        figures = hits.mean(), hits[~is_new].mean(), hits[is_new].mean(), members.sum(axis=1).mean()
-        yield {
-            "rule": "raw, the usual recipe",
-            "state": state.number,
-            **dict(zip(SET_KEYS, figures, strict=True)),
-        }
-    for score, methods in (("lac", ["raw", "blend"]), ("aps", ["blend"]), ("raps", ["blend"])):
+        for scope, which in (("current", "the state's own rows"), ("mem", "the same rows as calib")):
+            val, labels, _ = rows_of(file, state, state.rows[select(state.index, scope, ReplayBuffer())])
+            members = calib.fit("raw", val, labels, coverage=LEVEL).decide(test)["prediction_set"]
+            hits, is_new = members[np.arange(len(truth)), truth], state.is_new[truth]
+            figures = hits.mean(), hits[~is_new].mean(), hits[is_new].mean(), members.sum(axis=1).mean()
+            yield {
+                "rule": f"raw, one quantile of {which}",
+                "state": state.number,
+                **dict(zip(SET_KEYS, figures, strict=True)),
+            }
+    for score, methods in (("lac", ["raw", "auto"]), ("aps", ["auto"]), ("raps", ["auto"])):
         table = calib.report(path, methods, coverage=LEVEL, set_score=score, per_state=True).query(
             "state > 0"
         )

@@ -252,13 +252,14 @@ def report(
 
     from .reports.frame import as_frame
 
+    inputs = _find(files)
     (gates,) = _sort_into([Gates], {"gate": gate, "max_ece": max_ece, "min_accuracy": min_accuracy})
     request, keys = _request(methods, calibrator, settings, options), metric_keys(metrics)
     scoring = replace(request.scoring, metrics=keys + gates.keys, brief=bool(keys), matrix=matrix)
     request = replace(
         request, scoring=scoring, intervals=intervals or gates.need_intervals, is_gated=bool(gates)
     )
-    results = gather(inputs := _find(files), request, scheduler=scheduler)
+    results = gather(inputs, request, scheduler=scheduler)
     gates.check(results, lambda: gather(inputs, replace(request, intervals=True), scheduler=scheduler))
     if matrix:
         return pd.DataFrame(matrix_records(by_seed(into_series(results), ["seed"]), keys))
@@ -458,7 +459,7 @@ def _typed(name: str, value: Any, annotation: Any) -> Any:
         return None
     if name == "unknown_labels":
         return as_flag(value)
-    if name in ("counts", "prior") and is_frame(value) and hasattr(value, "columns"):
+    if name in ("counts", "prior") and is_frame(value):
         value = as_file(value)
     if kind in (Path, str) and isinstance(value, str | os.PathLike | Integral | np.bool_):
         return kind(os.fspath(value) if isinstance(value, os.PathLike) else str(value))

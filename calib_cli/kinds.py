@@ -317,9 +317,9 @@ def floored_message(n_rows: int, noun: str = "row") -> str:
     return f"a probability of exactly 0 was read as {ZERO_FLOOR:g} in {counted(n_rows, noun)}."
 
 
-def as_logits(scores: Floats, form: Form, scored_class: int = 1) -> Floats:
+def as_logits(scores: Floats, form: Form) -> Floats:
     """`to_logits`, with its warning."""
-    logits, floored = to_logits(scores, form, scored_class)
+    logits, floored = to_logits(scores, form)
     if floored:
         warn(floored_message(floored))
     return logits

@@ -229,7 +229,7 @@ def read_new_scores(scores: Any, model: ModelOutput, kind: str | None = None) ->
             )
     summary = ScoreSummary(values := as_scores(values))
     form = summary.settle(kind, model=model)
-    logits = _storable(as_logits(values, form, layout.scored_class), summary)
+    logits = _storable(to_logits(values, form, layout.scored_class)[0], summary)
     return NewScores(logits, kind_of(form), values.shape[1] == 1, _headings(scores) is not None)
 
 

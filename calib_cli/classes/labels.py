@@ -183,7 +183,7 @@ class Matching:
             return (
                 f"{label} is not a number, and nothing shows which column scores it. List the class names "
                 "in the order of the scores with --classes FILE (class_names= in Python)"
-                + (", or name the class of a lone column with --positive-class." if n_classes == 2 else ".")
+                + (", where a lone column scores the second." if n_classes == 2 else ".")
             )
         if not value.is_integer():
             return f"the label {value:g} is not a whole number. Check --label-column."

@@ -240,7 +240,8 @@ def _class_axis(shape: tuple[int, ...], others: set[tuple[int, ...]], flagged: i
     if not fitting:
         raise InputError(
             f"an array is shaped {shape}, and no labels are shaped as its tokens or pixels would be. Save "
-            "one model, with a row for each example; or for tokens without labels, give --class-axis."
+            "one model, with a row for each example; or for tokens without labels, give --class-axis. For "
+            "scikit-learn's multi-label list, save np.stack(list)[:, :, 1].T."
         )
     offers = "".join(f"\n    --class-axis {axis}" for axis in fitting)
     raise InputError(f"an array is shaped {shape}, and no labels show which axis has the classes:{offers}")

@@ -96,5 +96,6 @@ def _check(calibrated: "CalibratedState", gates: Gates, out: str) -> None:
     except GateError as miss:
         raise GateError(f"{miss}\nNothing was written to {'stdout' if out == STREAM else out}.") from None
     for result in results:
-        figures = ", ".join(f"{key} {result.metrics[key]:.4g}" for key in dict.fromkeys(gates.keys))
+        known = result.metrics | result.bounds
+        figures = ", ".join(f"{key} {known[key]:.4g}" for key in gates.limited if known.get(key) is not None)
         note(f"{result.name}: met every limit{figures and f' ({figures})'}.")

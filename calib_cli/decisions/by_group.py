@@ -26,9 +26,9 @@ def sizes_by_group(rows: HeldOut, counted: Mask) -> Vector:
 
 
 def too_few(rows: HeldOut, sizes: Vector, needed: int, guarantee: str, what: str = "validation rows") -> str:
-    """Such as "90% coverage takes 9 validation rows a group. 1 of 3 have fewer: b (4)"."""
+    """Such as "90% coverage takes 9 validation rows a group. 1 of 3 have fewer: b (has 4)"."""
     short = np.flatnonzero(sizes < needed).tolist()
-    listing = some([f"{rows.group_names[group]} ({int(sizes[group]):,})" for group in short], 50)
+    listing = some([f"{rows.group_names[group]} (has {int(sizes[group]):,})" for group in short], 50)
     weighed = "" if rows.weights.min() == rows.weights.max() else ", counted in rows of their greatest weight"
     return (
         f"{guarantee} takes {needed:,} {what} a {rows.group_noun}{weighed}. {len(short):,} of {len(sizes):,} "

@@ -59,7 +59,7 @@ def appended(
             sources[FEATURES] = host.as_matrix(features, FEATURES, calibration.n_features)
         with_features = f", and its '{features}' as the features" if features else ""
         note(f"Reading the model's '{scores.name}' as {kind}{with_features}.")
-        own_names = None if calibration.layout.labels else host.class_names(calibration.n_classes)
+        own_names = None if calibration.layout.labels else host.class_names(calibration.n_classes, scores)
         are_named = own_names is not None and not are_counting(own_names)
         calibration.check_order(one_column=width == 1, are_named=are_named)
         order = _columns_of_classes(own_names, calibration.class_names)

@@ -109,7 +109,7 @@ class Host:
         self._check(name, (None, n_features), f"{n_features} features a row")
         return name
 
-    def class_names(self, n_classes: int) -> list[str] | None:
+    def class_names(self, n_classes: int, scores: Scores) -> list[str] | None:
         """Those that its classifier of ai.onnx.ml lists, as skl2onnx and onnxmltools write them."""
         listed = {
             tuple(map(bytes.decode, attribute.strings)) or tuple(map(str, attribute.ints))
@@ -117,6 +117,12 @@ class Host:
             for attribute in node.attribute
             if attribute.name.startswith("classlabels_")
         }
+        # Behind a ZipMap the scores have no stated width. A known one may join classifiers of two classes.
+        if scores.width is None and listed and n_classes not in map(len, listed):
+            raise InputError(
+                f"its classifier lists {max(map(len, listed)):,} classes, and the calibrator has "
+                f"{n_classes:,}. Give the model whose scores the calibrator was fitted on."
+            )
         fitting = [names for names in listed if len(names) == n_classes and not are_counting(names)]
         return list(fitting[0]) if len(fitting) == 1 else None
 

@@ -27,7 +27,7 @@ class MeanPredicted(RowMean):
 
     key, label, when = "mean_predicted", "predicted", "with a positive class"
     needs_labels = False
-    legend = "Predicted and observed: the positive class's mean probability, and its share of the rows."
+    legend = "Predicted: the positive class's mean probability."
 
     def per_row(self, rows: Outcomes) -> Floats | None:
         return None if rows.risks is None else rows.risks.probability

@@ -72,8 +72,8 @@ def find_nearby() -> list[Input]:
 
 
 def is_frame(value: object) -> bool:
-    """Whether this is a pandas or Polars DataFrame, an Arrow table, or the like."""
-    return hasattr(value, "__arrow_c_stream__")
+    """Whether this is a pandas or Polars DataFrame, an Arrow table, or the like, but no Series."""
+    return hasattr(value, "__arrow_c_stream__") and not hasattr(value, "dtype")
 
 
 def table_parts(folder: Path) -> list[Path]:

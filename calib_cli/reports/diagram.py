@@ -82,7 +82,7 @@ def rate_ticks(diagrams: Sequence[PositiveBins]) -> tuple[list[float], bool]:
     end = next(end for end in _ENDS if end >= highest)
     if np.average(diagrams[0].observed, weights=diagrams[0].rows) >= _RARE:
         return np.linspace(0, end, 5).tolist(), False
-    inner = [max((t for t in _ENDS if t <= share * end), default=0) for share in (0.01, 0.06, 0.25, 0.55)]
+    inner = [max((t for t in _ENDS if t <= share * end), default=0) for share in (0.06, 0.25, 0.625)]
     return sorted({0, *inner, end}), True
 
 

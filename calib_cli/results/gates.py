@@ -140,6 +140,11 @@ class Gates:
         return tuple(limit.metric for limit in self._limits if limit.key not in _COUNTS)
 
     @property
+    def limited(self) -> list[str]:
+        """The figures that have a limit, such as `ece_low`."""
+        return list(dict.fromkeys(limit.key for limit in self._limits))
+
+    @property
     def need_intervals(self) -> bool:
         return any(limit.key != limit.metric for limit in self._limits)
 

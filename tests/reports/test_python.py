@@ -144,3 +144,9 @@ def test_each_flag_that_is_not_about_output_is_a_keyword():
     flags = inspect.signature(with_groups_expanded(report)).parameters.keys() - {"import_"}
     of_output = {field.name for group in (Layout, Pictures) for field in flags_of(group)}
     assert flags - of_output <= inspect.signature(calib_cli.report).parameters.keys()
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, np.asarray])
+def test_report_sends_scores_and_labels_to_evaluate(wrap):
+    with pytest.raises(calib_cli.InputError, match=r"calib\.evaluate\(scores, labels\)"):
+        calib_cli.report(wrap(LOGITS[:, 0]), wrap(LABELS))

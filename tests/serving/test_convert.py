@@ -255,3 +255,13 @@ calib_cli.record, calib_cli.AvalanchePlugin
 assert not {{"torch", "sklearn", "onnxruntime"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_classifier_of_fewer_classes_is_refused_behind_its_zipmap(fit, rows):
+    from skl2onnx import to_onnx
+    from sklearn.linear_model import LogisticRegression
+
+    _, labels, features = rows
+    model = to_onnx(LogisticRegression().fit(features, labels % 3), features[:1])
+    with pytest.raises(calib_cli.InputError, match="lists 3 classes, and the calibrator has 5"):
+        fit("ts").to_onnx(onto=model)

@@ -254,7 +254,8 @@ def caption(results: Sequence[Result], keys: Collection[str], *, per_state: bool
         sentences.append("Mean over the test sets of each origin.")
     if any({"ece", "mce"} & {*key.split("_")} for key in keys if key != "smooth_ece"):
         sentences.append(f"ECE in {protocol.bins} bins.")
-    if positives := [f"'{r.positive}'" for r in results if r.positive is not None]:
+    positives = [f"'{r.positive}'" for r in results if r.positive is not None]
+    if positives and not any("macro_positive_ece" in r.metrics for r in results):  # each label is its own
         sentences.append(f"The positive class is {' or '.join(dict.fromkeys(positives))}.")
     if any(result.n_unknown for result in results):
         sentences.append("Rows of unknown classes count as mistakes, and have no NLL or Brier score.")
