@@ -158,7 +158,7 @@ def _at_least_one(inputs: list[Input], where: str) -> list[Input]:
 
 def _announce(inputs: list[Input]) -> None:
     if inputs:
-        note(f"Found {counted(len(inputs), 'logit file')}: {some([given.name for given in inputs], 8)}.")
+        note(f"Found {counted(len(inputs), 'logit file')}: {some([given.name for given in inputs], 3)}.")
 
 
 def _search(top: Path) -> Iterator[Path]:
