@@ -42,8 +42,8 @@ def inspect(file: File = None, *, format_: TableOrJson = "table", reading: ReadO
 
 
 def _print(description: dict[str, Any]) -> None:
-    from ..reports.settings import INTERNAL
     from ..results.result import grouped
+    from ..results.series import INTERNAL
 
     settings = {key: value for key, value in description["run"].items() if key not in INTERNAL}
     run = {key: value for key, value in settings.items() if not isinstance(value, dict | None)}

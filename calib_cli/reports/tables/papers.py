@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from ...metrics.base import PERCENT
 from ...results.result import Estimate, grouped
-from ...results.series import Series, Setup, unlabelled_differences
+from ...results.series import INTERNAL, Series, Setup, unlabelled_differences
 from ..published.figures import Figure, figures_beside, remarks
-from ..settings import INTERNAL
 from .model import (
     INTERVALS,
     MARK,
