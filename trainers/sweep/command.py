@@ -43,7 +43,7 @@ def sweep(
 
     \b
     Example:
-      calib sweep grids/reduced/li-mnist.toml --jobs 2 | calib report --tables
+      calib sweep grids/example.toml --jobs 2 | calib report --tables
 
     Prints the path of each finished run. The same command again skips those, and resumes the others.
     """
