@@ -266,6 +266,9 @@ def method_label(result: Result, common: Sequence[str] = (), *, show_confidence:
     name = result.method
     if layer := result.run.get("calibrate"):
         loop = f"loop:{layer}" + ("" if result.run.get("keep_calibrator", True) else " (not kept)")
+        if result.run.get("calibrator_fit") == "paper":
+            rate = result.run.get("calibrator_lr")
+            loop += " (paper's fit)" if rate is None else f" (paper's fit at {rate})"
         name = loop if name == RAW else f"{loop}, then {name}"
     details = [item for item in result.settings.split(",") if item and item not in common]
     if show_confidence and result.confidence == "paper":

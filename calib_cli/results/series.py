@@ -211,7 +211,8 @@ def _traits(result: Result, run_name: str) -> Traits:
     traits = run_settings(result)
     if traits.pop("seed", None) is None:  # nothing says that it is one of several repetitions
         traits["file"] = run_name
-    traits.pop("calibrate", None)
+    for key in ("calibrate", "calibrator_fit", "calibrator_lr"):
+        traits.pop(key, None)
     if result.run.get("calibrate") and "keep_calibrator" in traits:
         traits["keep_calibrator"] = "true"
     if result.run.get("entropy"):

@@ -32,7 +32,8 @@ class DirectStep:
         settings = learner.settings
         is_plain = (settings.optimizer, settings.momentum, settings.weight_decay) == ("sgd", 0, 0)
         is_mlp = type(learner.network.backbone) is Mlp and settings.backbone_lr_factor == 1
-        return is_plain and is_mlp and type(learner) in _ON_LOGITS_ALONE
+        trains_network_alone = type(learner) in _ON_LOGITS_ALONE and not settings.has_paper_fit
+        return is_plain and is_mlp and trains_network_alone
 
     def __call__(self, images: Tensor, loss_of: Callable[[Activations], Tensor], rate: float) -> Tensor:
         weight, bias, head_weight, head_bias = self._parameters

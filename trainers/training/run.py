@@ -80,8 +80,6 @@ def _train(
         )
     with open_feed(job, plan, hardware, workers) as feed:
         engine = Engine(plan.learner, feed, hardware, world, compiled=job.environment.compile)
-        if settings.has_paper_fit:
-            engine._direct = None  # that step trains the network alone, and not the calibration layer
         with progress_bar(visible=world.is_writer) as bar:
             Loop(engine, plan, folder, job.environment, _record(job, plan, hardware, world), bar).run()
     world.from_writer(lambda: folder.finish(len(stream.states)))
