@@ -20,6 +20,7 @@ from .profile import Profile
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+PAPERS_FIT = "(paper's fit)"  # after the name of a method that was fitted in the loop as Li et al. do
 _CIRCUMSTANCES = ("versions", "environment")
 
 
@@ -268,7 +269,7 @@ def method_label(result: Result, common: Sequence[str] = (), *, show_confidence:
         loop = f"loop:{layer}" + ("" if result.run.get("keep_calibrator", True) else " (not kept)")
         if result.run.get("calibrator_fit") == "paper":
             rate = result.run.get("calibrator_lr")
-            loop += " (paper's fit)" if rate is None else f" (paper's fit at {rate})"
+            loop += f" {PAPERS_FIT}" if rate is None else f" (paper's fit at {rate})"
         name = loop if name == RAW else f"{loop}, then {name}"
     details = [item for item in result.settings.split(",") if item and item not in common]
     if show_confidence and result.confidence == "paper":

@@ -142,6 +142,10 @@ def test_lis_calibrated_figures_stand_beside_the_loop_and_not_the_offline_fit(ca
     assert (theirs["raw"], theirs["ts+rc"], theirs["loop:ts+rc"]) == ("90.97 ± 0.66", "-", "93.87 ± 0.81")
     records = calib("report", tmp_path, "--published", "-m", "raw", "--format", "json").json
     assert [r["accuracy"] for r in records if r["published"] and r["learner"] == "replay+HR"] == [0.9071]
+    write_run(tmp_path / "c.parquet", LI, draw=2, seed=0, calibrate="ts+rc", calibrator_fit="paper")
+    (_, (_, *rows)), *_ = markdown_tables(calib, tmp_path, "--published", "-m", "raw")
+    theirs = {row[1]: row[3] for row in rows[:-1]}
+    assert (theirs["loop:ts+rc"], theirs["loop:ts+rc (paper's fit)"]) == ("-", "93.87 ± 0.81")
 
 
 @pytest.mark.parametrize("dataset", ["mnist", "cifar100", "eurosat", "atari", "ilsvrc"])

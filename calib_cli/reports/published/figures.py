@@ -3,12 +3,12 @@
 import csv
 import tomllib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 from typing import Any
 
-from ...results.result import Estimate, Protocol, grouped
+from ...results.result import PAPERS_FIT, Estimate, Protocol, grouped
 from ...results.series import Series, Setup
 from ...store.schema import RAW
 from ..records import Record
@@ -53,7 +53,17 @@ def figures_beside(series: Sequence[Series]) -> list[Figure]:
     candidates = [figure for figure in figures(setup.paper) if figure.setup.imbalance == setup.imbalance]
     if setup.paper == "li":
         ours = {(one.setup.dataset, _learner(one.setup.learner)) for one in series}
-        return [f for f in candidates if (f.setup.dataset, _learner(f.setup.learner)) in ours]
+        fitted_alike = {(one.setup.learner, one.method) for one in series if one.method.endswith(PAPERS_FIT)}
+
+        def beside_its_like(figure: Figure) -> Figure:
+            method = f"loop:{figure.method.removeprefix('loop:')} {PAPERS_FIT}"
+            return (
+                replace(figure, method=method) if (figure.setup.learner, method) in fitted_alike else figure
+            )
+
+        return [
+            beside_its_like(f) for f in candidates if (f.setup.dataset, _learner(f.setup.learner)) in ours
+        ]
     # Few can train on Aggarwal et al.'s data, so the nearest rows stand in for a missing one.
     methods = {(one.setup.learner, one.results[0].method) for one in series}
     candidates = [figure for figure in candidates if (figure.setup.learner, figure.method) in methods]
