@@ -120,5 +120,7 @@ def test_recall_holds_for_each_label():
 
 def test_small_groups_are_named_with_what_they_need():
     z, y = risks(np.random.default_rng(7), 500)
-    with pytest.warns(calib.CalibWarning, match=r"takes 59 validation rows a group\. 1 of 2 .*: tiny \(7\)"):
+    with pytest.warns(
+        calib.CalibWarning, match=r"takes 59 validation rows a group\. 1 of 2 .*: tiny \(has 7\)"
+    ):
         calib.fit("raw", z, y, groups=["tiny"] * 7 + ["big"] * 493, max_error=0.05)

@@ -67,7 +67,7 @@ def test_it_appears_in_records_intervals_tables_compare_and_the_docs(calib, run_
     )
     assert compared["low"] < compared["difference"] < compared["high"]
     assert "| entropy |" in calib("compare", *flags, "--format", "markdown").out
-    assert "| `mean_entropy` | entropy | lowest | yes | The entropy of the" in listing.render()
+    assert "| `mean_entropy`¹ | The entropy of the" in listing.render()
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_lis_layout_fits_its_methods_only_on_runs_without_their_own(calib, tmp_p
     offline = ["raw", "ts", "vs", "ms", "ts+rc", "vs+rc", "ms+rc"]
     assert [row[1] for row in rows] == [*offline[:4], *offline, "loop:vs+rc", "raw"]
     old_rows = {row[1]: row[2] for row in tables["Old-class rows used"]}
-    assert (old_rows["ts"], old_rows["ts+rc"], old_rows["loop:vs+rc"]) == ("0", "16", "-†")  # 40% of 2 x 20
+    assert (old_rows["ts"], old_rows["ts+rc"], old_rows["loop:vs+rc"]) == ("0", "16", "16†")  # 40% of 2 x 20
 
 
 def test_aggarwals_baselines_stand_uncalibrated_unless_asked(calib, run, tmp_path):

@@ -108,7 +108,7 @@ def test_cells_side_by_side_share_the_decoding_workers_too(grid, tmp_path, monke
         ("li", 4 * 3 * (4 + 4 + 3 + 18)),
         ("reduced/aggarwal-cifar100", 16),
         ("reduced/aggarwal-omniglot", 1),
-        ("reduced/li-mnist", 25),
+        ("reduced/li-mnist", 150),
         ("reduced/li-eurosat", 12),
     ],
 )

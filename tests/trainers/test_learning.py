@@ -111,7 +111,7 @@ def test_entropy_regularisation_lowers_confidence(train):
     assert confidence(1) < confidence(0) - 0.1
 
 
-@pytest.mark.parametrize("method", ["ts", "vs+rc --set vs.ridge=30", "ms+mem", "th+ts+rc", "bic"])
+@pytest.mark.parametrize("method", ["ts", "vs+rc --set vs.ridge=30", "ms+mem", "th+ts+rc", "bic+mem"])
 def test_a_dropped_layer_is_what_apply_would_have_fitted(train, calib, method):
     offline = calib("apply", "-m", *method.split(), train(*TINY).paths[0])
     in_loop = train(*TINY, "--calibrate", *method.split(), "--no-keep-calibrator")
