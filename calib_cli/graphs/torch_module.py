@@ -36,7 +36,8 @@ _PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "LessOrEqual": torch.le,
     "Log": torch.log,
     "LogSoftmax": partial(torch.log_softmax, dim=1),
-    "MatMul": torch.matmul,
+    # Many programs allow TF32 on a GPU, which keeps three digits of a product of float32.
+    "MatMul": lambda x, y: (x.double() @ y.double()).to(x.dtype) if x.is_cuda else x @ y,
     "Max": torch.maximum,
     "Min": torch.minimum,
     "Mul": torch.mul,
