@@ -40,7 +40,7 @@ def test_every_learner_learns_in_mixed_precision(train, learner, amp):
     forgetting = ("--states", 1) if learner == "naive" else ("--memory", 100)
     outcome = train("--dataset", "digits", *forgetting, "--learner", learner, "--amp", amp, *ON_DEVICE)
     assert footer_of(outcome)["run"]["environment"]["device"] == DEVICE
-    assert final_accuracy(outcome) > (0.3 if learner == "lwf" else 0.65)  # it has no memory; naive gets 0.2
+    assert final_accuracy(outcome) > (0.3 if learner == "lwf" else 0.65)  # it has no memory; naive gets 0.14
 
 
 @pytest.mark.parametrize("learner", HEADS)
