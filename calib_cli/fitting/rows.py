@@ -112,6 +112,12 @@ class ReplayBuffer:
         return min(quota, self.size // n_origins + (position < self.size % n_origins))
 
 
+def in_papers_buffer(sample_id: Ints, origin: Ints) -> Mask:
+    """Li et al.'s code keeps all validation rows of the first state, and 40% of every later one."""
+    kept: Mask = (origin == 0) | ReplayBuffer().members(sample_id, origin)
+    return kept
+
+
 def is_old(index: RowIndex) -> Mask:
     """Rows of a state whose class or domain arrived before the latest one that it learned from."""
     latest = int(index.origin.max(initial=0, where=(index.split != Split.TEST) & ~index.unknown))

@@ -15,7 +15,7 @@ from ..decisions.label_shift import Drift
 from ..errors import InputError, concerning
 from ..fitting.calibration import Calibration
 from ..fitting.drift import chance_of_being_right
-from ..fitting.rows import ReplayBuffer, is_old, select
+from ..fitting.rows import ReplayBuffer, in_papers_buffer, is_old, select
 from ..notices import counted, note, some, warn
 from ..numerics.blocks import map_batches
 from ..results.result import Result, StateResult
@@ -144,8 +144,9 @@ class Measurement:
         if (in_loop := str(self.job.run.get("calibrate")).rpartition("+")[2]) in ("rc", "mem"):
             scope: Scope = "rc" if in_loop == "rc" else "mem"
             read = select(state.index, scope, ReplayBuffer())
-            if self.job.run.get("calibrator_fit") == "paper":  # whose buffer keeps all of the first state
-                read = read | ((state.index.split == Split.VAL) & (state.index.origin == 0))
+            if self.job.run.get("calibrator_fit") == "paper":
+                val = state.index.split == Split.VAL
+                read[val] = in_papers_buffer(state.index.sample_id[val], state.index.origin[val])
             old_rows = max(old_rows, int(np.count_nonzero(read & is_old(state.index))))
             scopes.append(scope)
         if not old_rows or "rc" not in scopes or not self.job.inventory.has_memory:

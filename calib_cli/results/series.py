@@ -26,7 +26,6 @@ from .result import (
 T = TypeVar("T")
 Traits = dict[str, str]
 
-# The settings that each layout spells out in its titles and rows.
 # What tells runs apart though nobody set it, and the word that a label has for it.
 INTERNAL = {
     "plugin_digests": "code",
@@ -34,6 +33,7 @@ INTERNAL = {
     "scored_states": "states",
     "scored_classes": "classes",
 }
+# The settings that each layout spells out in its titles and rows.
 _AXES = {"aggarwal": ("imbalance", "memory"), "li": ()}
 _KEEP_RANKING = {RAW, "ts", "ets", "current", "mem", "rc"}  # steps, and the rows that they are fitted on
 

@@ -5,7 +5,7 @@ import torch
 
 from calib_cli.errors import CalibError
 from calib_cli.fitting.in_loop import fit_layer, parse_layer, validation_rows
-from calib_cli.fitting.rows import ReplayBuffer
+from calib_cli.fitting.rows import in_papers_buffer
 
 from ..arrays import Ints
 from ..networks.calibration import PaperLayer
@@ -39,10 +39,8 @@ def refit(engine: Engine, stream: Stream, state: TrainingState, trained_on: Ints
 def _fit_as_the_paper(layer: PaperLayer, engine: Engine, stream: Stream, state: TrainingState) -> None:
     ids = state.val
     if str(layer.method).endswith("+rc"):
-        # Their buffer holds all rows of the first state, and 40% of each later one, the current included.
         ids = stream.rows("val", state.number)
-        origins = stream.origins[ids]
-        ids = ids[(origins == 0) | ReplayBuffer().members(ids, origins)]
+        ids = ids[in_papers_buffer(ids, stream.origins[ids])]  # which thins the current state's rows too
     logits = uncalibrated(engine, state, ids).logits
     layer.fit(logits, torch.tensor(state.labels[ids], device=logits.device))
     if not layer(logits).isfinite().all():

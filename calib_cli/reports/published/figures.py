@@ -53,17 +53,8 @@ def figures_beside(series: Sequence[Series]) -> list[Figure]:
     candidates = [figure for figure in figures(setup.paper) if figure.setup.imbalance == setup.imbalance]
     if setup.paper == "li":
         ours = {(one.setup.dataset, _learner(one.setup.learner)) for one in series}
-        fitted_alike = {(one.setup.learner, one.method) for one in series if one.method.endswith(PAPERS_FIT)}
-
-        def beside_its_like(figure: Figure) -> Figure:
-            method = f"loop:{figure.method.removeprefix('loop:')} {PAPERS_FIT}"
-            return (
-                replace(figure, method=method) if (figure.setup.learner, method) in fitted_alike else figure
-            )
-
-        return [
-            beside_its_like(f) for f in candidates if (f.setup.dataset, _learner(f.setup.learner)) in ours
-        ]
+        theirs = [f for f in candidates if (f.setup.dataset, _learner(f.setup.learner)) in ours]
+        return [_beside_its_like(figure, series) for figure in theirs]
     # Few can train on Aggarwal et al.'s data, so the nearest rows stand in for a missing one.
     methods = {(one.setup.learner, one.results[0].method) for one in series}
     candidates = [figure for figure in candidates if (figure.setup.learner, figure.method) in methods]
@@ -110,6 +101,13 @@ def figure_record(figure: Figure) -> Record:
         "bins": setup.protocol.bins,
         "protocol": setup.protocol.name,
     }
+
+
+def _beside_its_like(figure: Figure, series: Sequence[Series]) -> Figure:
+    """In the row of the runs that have the paper's own fit, if there are any."""
+    method = f"loop:{figure.method.removeprefix('loop:')} {PAPERS_FIT}"
+    has_like = any((one.setup.learner, one.method) == (figure.setup.learner, method) for one in series)
+    return replace(figure, method=method) if has_like else figure
 
 
 def _li_names(row: dict[str, str]) -> tuple[str, str]:
